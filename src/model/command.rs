@@ -1,0 +1,180 @@
+//! An nccl-tests command line: variables, binary and flags.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use strum::VariantArray;
+
+use super::variable::quoted;
+use super::{Collective, Variant};
+
+/// Every nccl-tests flag that takes a value, as of version 2.19.6.
+#[rustfmt::skip]
+const KNOWN_FLAGS: [(&str, &str); 31] = [
+    ("-t", "nthreads"), ("-g", "ngpus"), ("-b", "minbytes"), ("-e", "maxbytes"), ("-i", "stepbytes"),
+    ("-f", "stepfactor"), ("-n", "iters"), ("-m", "agg_iters"), ("-w", "warmup_iters"), ("-N", "run_cycles"),
+    ("-p", "parallel_init"), ("-c", "check"), ("-o", "op"), ("-d", "datatype"), ("-r", "root"), ("-z", "blocking"),
+    ("-y", "stream_null"), ("-T", "timeout"), ("-G", "cudagraph"), ("-C", "report_cputime"),
+    ("-S", "report_timestamps"), ("-J", "output_file"), ("-a", "average"), ("-R", "local_register"),
+    ("-x", "cta_policy"), ("-D", "device_implementation"), ("-V", "device_cta_count"), ("-M", "memory"),
+    ("-u", "unalign"), ("-I", "per_iter_timing"), ("-K", "per_iter_skip"),
+];
+
+/// A setting that changes what is timed, so that two sides must agree on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, VariantArray)]
+#[serde(rename_all = "snake_case")]
+pub enum TimingFlag {
+    Graph,
+    Blocking,
+    Aggregation,
+    CpuTime,
+    Unalign,
+    Registration,
+    DeviceKernel,
+    Averaging,
+}
+
+impl TimingFlag {
+    /// The flag, and the value that nccl-tests uses without it.
+    pub fn spelling(self) -> (&'static str, u64) {
+        match self {
+            Self::Graph => ("-G", 0),
+            Self::Blocking => ("-z", 0),
+            Self::Aggregation => ("-m", 1),
+            Self::CpuTime => ("-C", 0),
+            Self::Unalign => ("-u", 0),
+            Self::Registration => ("-R", 0),
+            Self::DeviceKernel => ("-D", 0),
+            Self::Averaging => ("-a", 1),
+        }
+    }
+}
+
+/// Flags with their values, in order. A known flag is held in its short form.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Flags(Vec<(String, String)>);
+
+impl Flags {
+    /// Reads arguments as `getopt_long` does, including `-b8`, `--minbytes=8` and abbreviated long names.
+    pub fn parse<S: AsRef<str>>(words: &[S]) -> Result<Self, String> {
+        let (mut flags, mut words) = (Self::default(), words.iter().map(AsRef::as_ref));
+        while let Some(word) = words.next() {
+            let (flag, attached) = match word.strip_prefix("--") {
+                Some(long) => match long.split_once('=') {
+                    Some((name, value)) => (short_form(name), Some(value)),
+                    None => (short_form(long), None),
+                },
+                None => match word.split_at_checked(2).filter(|_| word.starts_with('-')) {
+                    Some((flag, value)) => (flag.to_owned(), Some(value).filter(|value| !value.is_empty())),
+                    None => return Err("it has a word that is neither a flag nor a flag's value".to_owned()),
+                },
+            };
+            let value = attached.or_else(|| words.next()).ok_or_else(|| format!("{flag} has no value"))?;
+            flags.set(&flag, value);
+        }
+        Ok(flags)
+    }
+
+    pub fn get(&self, flag: &str) -> Option<&str> {
+        self.iter().find(|(name, _)| *name == flag).map(|(_, value)| value)
+    }
+
+    pub fn number(&self, flag: &str) -> Option<u64> {
+        super::size::parse(self.get(flag)?)
+    }
+
+    pub fn set(&mut self, flag: &str, value: impl ToString) {
+        match self.0.iter_mut().find(|(name, _)| name == flag) {
+            Some((_, old)) => *old = value.to_string(),
+            None => self.0.push((flag.to_owned(), value.to_string())),
+        }
+    }
+
+    pub fn retain(&mut self, mut keep: impl FnMut(&str, &str) -> bool) {
+        self.0.retain(|(flag, value)| keep(flag, value));
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(flag, value)| (flag.as_str(), value.as_str()))
+    }
+
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        self.iter().flat_map(|(flag, value)| [flag, value])
+    }
+
+    /// Whether the flag is one of nccl-tests' own with a plain value, and so names no file and holds no secret.
+    pub fn is_plain(flag: &str, value: &str) -> bool {
+        let is_word = value.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-".contains(&b));
+        // In rccl-tests, -x names a file to write.
+        let fits = if flag == "-x" { value.parse::<u32>().is_ok() } else { is_word };
+        flag != "-J" && fits && KNOWN_FLAGS.iter().any(|(short, _)| *short == flag)
+    }
+
+    pub fn gpus_per_process(&self) -> u64 {
+        self.number("-t").unwrap_or(1).saturating_mul(self.number("-g").unwrap_or(1))
+    }
+
+    pub fn timing(&self) -> BTreeMap<TimingFlag, u64> {
+        let value = |(flag, default)| self.number(flag).unwrap_or(default);
+        TimingFlag::VARIANTS.iter().map(|&setting| (setting, value(setting.spelling()))).collect()
+    }
+}
+
+fn short_form(long: &str) -> String {
+    let exact = KNOWN_FLAGS.iter().find(|(_, name)| *name == long);
+    let abbreviated = || KNOWN_FLAGS.iter().filter(|(_, name)| name.starts_with(long)).exactly_one().ok();
+    exact.or_else(abbreviated).map_or_else(|| format!("--{long}"), |(short, _)| (*short).to_owned())
+}
+
+/// One launch to make, or that was made.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Command {
+    pub variant: Variant,
+    pub collective: Collective,
+    pub flags: Flags,
+}
+
+impl Command {
+    /// Reads `VAR=x path/binary flags`. Also returns what stood before the binary and was left out:
+    /// the names of variables that are not allow-listed, and any other words.
+    pub fn parse(text: &str) -> Result<(Self, Vec<String>), String> {
+        let words = shlex::split(text).ok_or("it has an unclosed quote")?;
+        let is_binary = |word: &String| Collective::of_binary(word).filter(|_| !word.contains('='));
+        let (at, collective) = (words.iter().enumerate())
+            .find_map(|(at, word)| Some((at, is_binary(word)?)))
+            .ok_or("it names no nccl-tests binary, such as all_reduce_perf")?;
+        let variant: Variant = words[..at].iter().filter_map(|word| word.split_once('=')).collect();
+        let names = words[..at].iter().filter_map(|word| word.split('=').next());
+        let left_out = names.filter(|name| variant.get(name).is_none()).map(str::to_owned).collect();
+        Ok((Self { variant, collective, flags: Flags::parse(&words[at + 1..])? }, left_out))
+    }
+}
+
+impl fmt::Display for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let start = [self.variant.to_string(), self.collective.binary()].into_iter().filter(|part| !part.is_empty());
+        write!(f, "{}", start.chain(self.flags.words().map(quoted)).format(" "))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_a_flag_is_seen() {
+        for words in [&["-J", "a.json"][..], &["-Ja.json"], &["--output_file=a.json"], &["--ou", "a.json"]] {
+            assert_eq!(Flags::parse(words).unwrap().get("-J"), Some("a.json"), "{words:?}");
+        }
+    }
+
+    #[test]
+    fn a_command_keeps_only_what_is_allowed() {
+        let (command, left_out) = Command::parse("A=1 NCCL_NET='AWS Libfabric' bin/reduce_perf --ngpus 4").unwrap();
+        assert_eq!(command.to_string(), "NCCL_NET='AWS Libfabric' reduce_perf -g 4");
+        assert_eq!(left_out, ["A"]);
+    }
+}

@@ -1,0 +1,120 @@
+//! What is known about the software and wiring under a launch.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use strum::Display;
+
+use super::Location;
+
+/// One value, with the hosts that it was seen on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Fact {
+    #[schemars(with = "String")]
+    pub kind: FactKind,
+    /// The name of a variable, or the size in bytes that an algorithm was chosen for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
+    pub value: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hosts: Vec<String>,
+    /// Where it was first seen.
+    pub source: Location,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "lowercase")]
+pub enum FactKind {
+    #[strum(to_string = "NCCL version")]
+    Nccl,
+    #[strum(to_string = "CUDA build")]
+    Cuda,
+    #[strum(to_string = "CUDA driver level")]
+    CudaDriver,
+    Driver,
+    #[strum(to_string = "GPUs")]
+    Gpus,
+    Network,
+    #[strum(to_string = "network plugin")]
+    NetworkPlugin,
+    #[strum(to_string = "libfabric provider")]
+    Provider,
+    Tuner,
+    #[strum(to_string = "GPUDirect RDMA")]
+    GpudirectRdma,
+    #[strum(to_string = "NVLS")]
+    Nvls,
+    #[strum(to_string = "collective channels")]
+    Channels,
+    #[strum(to_string = "NVLS channels")]
+    NvlsChannels,
+    #[strum(to_string = "point-to-point channels")]
+    P2pChannels,
+    Transport,
+    Variable,
+    #[strum(to_string = "inherited variables")]
+    Inherited,
+    Algorithm,
+    #[strum(to_string = "NVLink width")]
+    NvlinkWidth,
+    #[strum(to_string = "active NVLinks on the poorest GPU")]
+    ActiveNvlinks,
+    #[strum(to_string = "inactive NVLinks")]
+    InactiveNvlinks,
+    #[strum(to_string = "peer access")]
+    PeerAccess,
+    Throttling,
+    #[strum(to_string = "tree depth")]
+    TreeDepth,
+    #[strum(to_string = "tree depth between nodes")]
+    NodeTreeDepth,
+    #[strum(to_string = "ring fault")]
+    RingFault,
+    #[strum(to_string = "tree fault")]
+    TreeFault,
+    /// Recorded by a later release.
+    #[serde(other)]
+    Unknown,
+}
+
+impl Fact {
+    pub fn new(kind: FactKind, value: impl ToString, source: Location) -> Self {
+        Self { kind, subject: None, value: value.to_string(), hosts: Vec::new(), source }
+    }
+
+    pub fn name(&self) -> String {
+        match (&self.subject, self.kind) {
+            (Some(variable), FactKind::Variable) => variable.clone(),
+            (Some(bytes), kind) => format!("{kind} at {bytes} bytes"),
+            (None, kind) => kind.to_string(),
+        }
+    }
+
+    pub fn switch(is_on: bool) -> &'static str {
+        if is_on { "on" } else { "off" }
+    }
+
+    /// Describes the NVLinks between each pair of GPUs: `NV18`, or `NV0+NV18` when some pairs have none.
+    pub fn nvlink_width(links_by_pair: impl IntoIterator<Item = u32>) -> String {
+        links_by_pair.into_iter().sorted().dedup().map(|links| format!("NV{links}")).join("+")
+    }
+
+    /// The numbers in the value, such as the widths in `NV16+NV18`.
+    pub fn numbers(&self) -> impl Iterator<Item = u32> {
+        self.value.split(|c: char| !c.is_ascii_digit()).filter_map(|number| number.parse().ok())
+    }
+
+    /// One fact for each value, on all of its hosts, in a stable order.
+    pub fn merged(facts: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        let mut by_value: BTreeMap<_, Self> = BTreeMap::new();
+        for mut fact in facts {
+            let hosts = std::mem::take(&mut fact.hosts);
+            by_value.entry((fact.kind, fact.subject.clone(), fact.value.clone())).or_insert(fact).hosts.extend(hosts);
+        }
+        let tidy = |fact: Self| Self { hosts: fact.hosts.into_iter().sorted().dedup().collect(), ..fact };
+        by_value.into_values().map(tidy).collect()
+    }
+}

@@ -1,0 +1,271 @@
+//! What a team asks of the gate, as written in `nccl-gate.toml`.
+
+use std::str::FromStr;
+
+use jiff::civil::Date;
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
+
+use super::{Code, Collective, Verdict, size};
+
+/// Limits, requirements and waivers for nccl-gate.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Policy {
+    /// Where several match, the last one stands.
+    pub tolerance: Vec<Tolerance>,
+    pub floor: Vec<Floor>,
+    pub ceiling: Vec<Ceiling>,
+    pub stability: Stability,
+    pub require: Requirements,
+    pub waiver: Vec<Waiver>,
+}
+
+impl Policy {
+    /// What its types cannot rule out.
+    pub fn problems(&self) -> Vec<&'static str> {
+        let scopes = (self.tolerance.iter().map(Tolerance::scope))
+            .chain(self.floor.iter().map(Floor::scope))
+            .chain(self.ceiling.iter().map(Ceiling::scope))
+            .chain(self.waiver.iter().map(Waiver::scope));
+        let is_backwards = |scope: Scope| scope.max_bytes.is_some_and(|max| scope.min_bytes > Some(max));
+        let is_empty = |rule: &Tolerance| rule.percent.or(rule.latency_percent).is_none();
+        let checks = [
+            (scopes.into_iter().any(is_backwards), "a min_size is above its max_size"),
+            (self.tolerance.iter().any(is_empty), "a tolerance has neither percent nor latency_percent"),
+            (self.waiver.iter().any(|waiver| waiver.reason.trim().is_empty()), "a waiver has an empty reason"),
+            (self.waiver.iter().any(|waiver| waiver.code().is_none()), "a waiver's code is not that of a regression"),
+        ];
+        checks.into_iter().filter_map(|(is_found, problem)| is_found.then_some(problem)).collect()
+    }
+}
+
+/// What a rule applies to. A part that is left out matches everything.
+#[derive(Clone, Copy, Debug)]
+pub struct Scope<'a> {
+    pub profile: Option<&'a str>,
+    pub collective: Option<Collective>,
+    pub min_bytes: Option<u64>,
+    pub max_bytes: Option<u64>,
+}
+
+impl Scope<'_> {
+    pub fn covers_profile(&self, profile: Option<&str>) -> bool {
+        self.profile.is_none() || self.profile == profile
+    }
+
+    pub fn covers(&self, profile: Option<&str>, collective: Option<Collective>) -> bool {
+        self.covers_profile(profile) && (self.collective.is_none() || self.collective == collective)
+    }
+
+    pub fn covers_size(&self, bytes: u64) -> bool {
+        (self.min_bytes.unwrap_or(0)..=self.max_bytes.unwrap_or(u64::MAX)).contains(&bytes)
+    }
+
+    pub fn names_sizes(&self) -> bool {
+        self.min_bytes.is_some() || self.max_bytes.is_some()
+    }
+}
+
+/// Declares a rule with the keys of a [`Scope`]. `serde(flatten)` would let misspelt keys through.
+macro_rules! scoped_rule {
+    ($(#[$doc:meta])* $name:ident { $($fields:tt)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, Deserialize, JsonSchema)]
+        #[serde(deny_unknown_fields)]
+        pub struct $name {
+            /// The name of a baseline.
+            profile: Option<String>,
+            collective: Option<Collective>,
+            min_size: Option<Size>,
+            max_size: Option<Size>,
+            $($fields)*
+        }
+
+        impl $name {
+            pub fn scope(&self) -> Scope<'_> {
+                Scope {
+                    profile: self.profile.as_deref(),
+                    collective: self.collective,
+                    min_bytes: self.min_size.map(|size| size.0),
+                    max_bytes: self.max_size.map(|size| size.0),
+                }
+            }
+        }
+    };
+}
+
+scoped_rule! {
+    /// The loss of bandwidth that is too small to matter.
+    Tolerance {
+        /// At bandwidth-bound sizes.
+        pub percent: Option<Percent>,
+        /// At latency-bound sizes.
+        pub latency_percent: Option<Percent>,
+    }
+}
+
+scoped_rule! {
+    /// The least bus bandwidth at each size named, or at the peak when none is named.
+    Floor {
+        pub busbw_gbs: Positive,
+    }
+}
+
+scoped_rule! {
+    /// The longest time at each size named, or at the quickest size when none is named.
+    Ceiling {
+        pub time_us: Positive,
+    }
+}
+
+scoped_rule! {
+    /// Turns a regression that lies wholly within its scope into a note.
+    Waiver {
+        /// The finding code. Without it, the waiver covers `slower`.
+        code: Option<String>,
+        /// The largest loss of bandwidth that is waived.
+        pub max_drop_percent: Option<Percent>,
+        pub reason: String,
+        /// The last day on which it applies.
+        #[serde(deserialize_with = "date")]
+        #[schemars(with = "String")]
+        pub expires: Date,
+    }
+}
+
+impl Waiver {
+    /// Only a regression can be waived.
+    pub fn code(&self) -> Option<Code> {
+        let name = self.code.as_deref().unwrap_or("slower");
+        Code::ALL.iter().copied().find(|code| code.verdict() == Verdict::Regression && code.to_string() == name)
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Stability {
+    /// Whether too few samples to judge stability is no verdict.
+    pub required: bool,
+    pub threshold_percent: Option<Percent>,
+}
+
+/// Facts that must hold, with or without a baseline.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Requirements {
+    /// The name that NCCL logs after "Using network". It applies between nodes.
+    pub network: Option<String>,
+    /// It applies between nodes.
+    pub gpudirect_rdma: Option<bool>,
+    pub nvls: Option<bool>,
+}
+
+/// Limits that are given as flags or kept in a baseline.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Limits {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tolerance_percent: Option<Percent>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub latency_tolerance_percent: Option<Percent>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stability_threshold_percent: Option<Percent>,
+}
+
+impl Limits {
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            tolerance_percent: self.tolerance_percent.or(other.tolerance_percent),
+            latency_tolerance_percent: self.latency_tolerance_percent.or(other.latency_tolerance_percent),
+            stability_threshold_percent: self.stability_threshold_percent.or(other.stability_threshold_percent),
+        }
+    }
+}
+
+/// A percentage, from 0 to under 100.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "f64")]
+#[schemars(extend("minimum" = 0, "exclusiveMaximum" = 100))]
+pub struct Percent(f64);
+
+impl Percent {
+    pub fn get(self) -> f64 {
+        self.0
+    }
+}
+
+impl TryFrom<f64> for Percent {
+    type Error = String;
+
+    fn try_from(value: f64) -> Result<Self, String> {
+        let is_valid = (0.0..100.0).contains(&value);
+        is_valid
+            .then_some(Self(value))
+            .ok_or_else(|| format!("expected a percentage from 0 to under 100, found {value}"))
+    }
+}
+
+impl FromStr for Percent {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let number = text.trim().trim_end_matches('%').parse::<f64>();
+        number.map_err(|_| format!("expected a percentage such as 2.5, found `{text}`"))?.try_into()
+    }
+}
+
+/// A finite number above 0.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "f64")]
+#[schemars(extend("exclusiveMinimum" = 0))]
+pub struct Positive(pub f64);
+
+impl TryFrom<f64> for Positive {
+    type Error = String;
+
+    fn try_from(value: f64) -> Result<Self, String> {
+        let is_valid = value.is_finite() && value > 0.0;
+        is_valid.then_some(Self(value)).ok_or_else(|| format!("expected a number above 0, found {value}"))
+    }
+}
+
+/// Bytes, as a number or as text such as "64K" or "1 GiB".
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "Scalar")]
+pub struct Size(pub u64);
+
+impl TryFrom<Scalar> for Size {
+    type Error = String;
+
+    fn try_from(value: Scalar) -> Result<Self, String> {
+        let text = String::from(value);
+        size::parse(&text)
+            .map(Self)
+            .ok_or_else(|| format!("expected a size such as 4096, \"64K\" or \"1 GiB\", found {text}"))
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a whole number or text")]
+pub enum Scalar {
+    Number(i64),
+    Text(String),
+}
+
+impl From<Scalar> for String {
+    fn from(value: Scalar) -> Self {
+        match value {
+            Scalar::Number(number) => number.to_string(),
+            Scalar::Text(text) => text,
+        }
+    }
+}
+
+/// Reads a TOML date, bare or in quotes.
+fn date<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Date, D::Error> {
+    let text = match toml::Value::deserialize(deserializer)? {
+        toml::Value::String(text) => text,
+        other => other.to_string(),
+    };
+    text.parse().map_err(|_| D::Error::custom(format!("expected a date such as 2027-03-31, found {text}")))
+}

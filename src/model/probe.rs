@@ -1,0 +1,82 @@
+//! The state of a machine before a sweep.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Fact, FactKind, Location, Profile};
+
+/// What `nccl-gate probe` found.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Probe {
+    pub host: String,
+    pub driver: Option<String>,
+    /// Why the GPUs could not be listed.
+    pub problem: Option<String>,
+    pub probed_gpus: Vec<Gpu>,
+    /// The nccl-tests binaries and launchers that were found, by name.
+    pub programs: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Gpu {
+    pub name: String,
+    pub memory_bytes: Option<u64>,
+    pub clock_mhz: Option<u32>,
+    pub max_clock_mhz: Option<u32>,
+    pub active_nvlinks: u32,
+    pub inactive_nvlinks: u32,
+    /// For each other GPU, how many NVLinks lead to it, directly or through switches.
+    pub nvlinks_to_peers: Vec<u32>,
+    /// For each other GPU, whether its memory can be read directly.
+    pub peer_access: Vec<bool>,
+    pub throttling: Vec<String>,
+    /// Process ids of other work on this GPU.
+    pub processes: Vec<u32>,
+}
+
+impl Probe {
+    pub fn profile(&self) -> Option<Profile> {
+        let gpus = &self.probed_gpus;
+        let widths = gpus.iter().flat_map(|gpu| gpu.nvlinks_to_peers.iter().copied());
+        (!gpus.is_empty()).then(|| Profile {
+            gpu: Some(gpus.iter().map(|gpu| &gpu.name).sorted().dedup().join(" + ")),
+            gpus_per_node: gpus.len() as u32,
+            nodes: 1,
+            link: Some(Fact::nvlink_width(widths)).filter(|width| !width.is_empty()),
+            benchmark_ids: Vec::new(),
+        })
+    }
+
+    pub fn facts(&self, source: &Location) -> Vec<Fact> {
+        let Some(profile) = self.profile() else { return Vec::new() };
+        let gpus = || self.probed_gpus.iter();
+        let throttling = gpus().flat_map(|gpu| &gpu.throttling).sorted().dedup().join(", ");
+        let peers: Vec<bool> = gpus().flat_map(|gpu| gpu.peer_access.iter().copied()).collect();
+        let values = [
+            (FactKind::Driver, self.driver.clone()),
+            (FactKind::Gpus, profile.gpu.map(|gpu| format!("{} × {gpu}", profile.gpus_per_node))),
+            (FactKind::NvlinkWidth, profile.link),
+            (FactKind::ActiveNvlinks, gpus().map(|gpu| gpu.active_nvlinks).min().map(|n| n.to_string())),
+            (
+                FactKind::InactiveNvlinks,
+                Some(gpus().map(|gpu| u64::from(gpu.inactive_nvlinks)).sum::<u64>().to_string()),
+            ),
+            (FactKind::PeerAccess, Self::describe_peer_access(&peers)),
+            (FactKind::Throttling, Some(if throttling.is_empty() { "none".to_owned() } else { throttling })),
+        ];
+        let fact = |kind, value| Fact { hosts: vec![self.host.clone()], ..Fact::new(kind, value, source.clone()) };
+        values.into_iter().filter_map(|(kind, value)| Some(fact(kind, value?))).collect()
+    }
+
+    /// Describes, for ordered pairs of GPUs, which can reach each other's memory.
+    pub fn describe_peer_access(pairs: &[bool]) -> Option<String> {
+        match pairs.iter().filter(|&&has_access| has_access).count() {
+            _ if pairs.is_empty() => None,
+            all if all == pairs.len() => Some("all pairs".to_owned()),
+            some => Some(format!("{some} of {} pairs", pairs.len())),
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Which environment variables may be kept. Every variable that is stored or shown has passed through here.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// NCCL and nccl-tests, RCCL, and the fabric libraries under them.
+const PREFIXES: [&str; 8] = ["NCCL_", "RCCL_", "MSCCL_", "MSCCLPP_", "FI_", "OFI_NCCL_", "UCX_", "SHARP_"];
+
+pub fn suggests_secret(name: &str) -> bool {
+    const ANYWHERE: [&str; 8] = ["TOKEN", "SECRET", "PASSW", "PASSPHRASE", "CRED", "AUTH", "PRIVATE", "COOKIE"];
+    const WHOLE_WORDS: [&str; 7] = ["PASS", "PWD", "PAT", "JWT", "BEARER", "CERT", "SIGNATURE"];
+    // An InfiniBand partition key and NCCL's PAT algorithm are tuning, whatever they sound like.
+    const HARMLESS: [&str; 2] = ["NCCL_IB_PKEY", "NCCL_PAT_ENABLE"];
+    let name = name.to_ascii_uppercase();
+    let is_secret = |word: &str| WHOLE_WORDS.contains(&word) || word.ends_with("KEY") || word.ends_with("KEYS");
+    !HARMLESS.contains(&name.as_str())
+        && (ANYWHERE.iter().any(|part| name.contains(part)) || name.split(['_', '-', '.']).any(is_secret))
+}
+
+/// Whether the value holds an address with a login in it.
+pub fn holds_login(value: &str) -> bool {
+    value.split_once("://").is_some_and(|(_, rest)| rest.contains('@'))
+}
+
+/// Whether the variable is on the allow-list and can affect performance.
+pub fn is_tuning(name: &str, value: &str) -> bool {
+    let only_reports = ["_DEBUG", "_DUMP", "_LOG_"].iter().any(|part| name.contains(part))
+        || ["NCCL_VERSION", "NCCL_HOME", "NCCL_COMM_ID"].contains(&name);
+    PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_')
+        && !only_reports
+        && !suggests_secret(name)
+        && !holds_login(value)
+}
+
+/// The tuning variables of a launch.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(from = "BTreeMap<String, String>")]
+pub struct Variant(BTreeMap<String, String>);
+
+impl Variant {
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Names each variant by the values that set it apart from the others: `Ring`, `Ring+LL`.
+    pub fn short_names(variants: &[&Variant]) -> Vec<String> {
+        let names = variants.iter().flat_map(|variant| variant.0.keys()).sorted().dedup();
+        let differing: Vec<_> = names.filter(|name| !variants.iter().map(|v| v.get(name)).all_equal()).collect();
+        let short_name = |variant: &&Variant| {
+            let values = differing.iter().filter_map(|name| variant.get(name)).join("+");
+            if values.is_empty() { "default".to_owned() } else { values }
+        };
+        let short: Vec<String> = variants.iter().map(short_name).collect();
+        if short.iter().all_unique() { short } else { variants.iter().map(ToString::to_string).collect() }
+    }
+}
+
+/// Collecting drops whatever is not a tuning variable, so no `Variant` can hold a secret.
+impl<N: AsRef<str>, V: AsRef<str>> FromIterator<(N, V)> for Variant {
+    fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
+        let allowed = pairs.into_iter().filter(|(name, value)| is_tuning(name.as_ref(), value.as_ref()));
+        Self(allowed.map(|(name, value)| (name.as_ref().to_owned(), value.as_ref().to_owned())).collect())
+    }
+}
+
+impl From<BTreeMap<String, String>> for Variant {
+    fn from(pairs: BTreeMap<String, String>) -> Self {
+        pairs.into_iter().collect()
+    }
+}
+
+impl fmt::Display for Variant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.iter().map(|(name, value)| assignment(name, value)).format(" "))
+    }
+}
+
+/// `NAME=value`, in a form that a shell reads back.
+pub fn assignment(name: &str, value: &str) -> String {
+    format!("{name}={}", quoted(value))
+}
+
+/// One shell word. Commas and colons stay bare, since lists such as `Ring,Tree` are common and safe.
+pub fn quoted(word: &str) -> String {
+    if !word.is_empty() && word.bytes().all(|b| b.is_ascii_alphanumeric() || b",:./_+-%@".contains(&b)) {
+        return word.to_owned();
+    }
+    shlex::try_quote(&word.replace(['\0', '\n', '\r'], " ")).map(String::from).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_tuning_variables_are_kept() {
+        let variant: Variant = [
+            ("NCCL_ALGO", "Ring"),
+            ("NCCL_IB_PKEY", "1"),
+            ("FI_PROVIDER", "efa"),
+            ("HOME", "/home/a"),
+            ("NCCL_DEBUG", "INFO"),
+            ("NCCL_TOPO_DUMP_FILE", "t.xml"),
+            ("NCCL_APIKEY", "x"),
+            ("UCX_AUTH_TOKEN", "x"),
+            ("NCCL_MIRROR", "https://user:word@example.org"),
+        ]
+        .into_iter()
+        .collect();
+        assert_eq!(variant.to_string(), "FI_PROVIDER=efa NCCL_ALGO=Ring NCCL_IB_PKEY=1");
+    }
+}
