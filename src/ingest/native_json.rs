@@ -1,0 +1,244 @@
+//! The file that nccl-tests writes for `-J`. It holds the whole environment, so nothing in it is ever quoted.
+
+use compact_str::CompactString;
+use itertools::Itertools;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::error::Category;
+
+use super::content::Fresh;
+use crate::limits;
+use crate::model::stats::Spread;
+use crate::model::{
+    Cell, Code, Collective, Finding, Flags, Hardware, Launch, Location, Outcome, Result, Row, Settings, SizeRange,
+    Software, Status, Step, Table, TimingFlag,
+};
+
+#[derive(Deserialize)]
+struct Document {
+    start_time: Option<String>,
+    args: Vec<String>,
+    #[serde(default)]
+    env: Vec<String>,
+    nccl_version: Option<u64>,
+    config: Option<Config>,
+    #[serde(default)]
+    results: Vec<Record>,
+    out_of_bounds: Option<OutOfBounds>,
+    /// It is misspelt up to 2.17.8.
+    #[serde(alias = "average_bus_bandwidith")]
+    average_bus_bandwidth: Option<Average>,
+}
+
+#[derive(Deserialize)]
+struct Config {
+    nthreads: u32,
+    ngpus: u32,
+    minimum_bytes: u64,
+    maximum_bytes: u64,
+    step_factor: Option<u64>,
+    step_bytes: Option<u64>,
+    warmup_iters: Option<u32>,
+    iterations: Option<u32>,
+    aggregated_iterations: Option<u64>,
+    validation: Option<u64>,
+    graph: Option<u64>,
+    /// One for each process.
+    #[serde(default)]
+    devices: Vec<Device>,
+}
+
+#[derive(Deserialize)]
+struct Device {
+    #[serde(default)]
+    group: i32,
+    pid: u32,
+    hostname: String,
+    device_info: String,
+}
+
+#[derive(Deserialize)]
+struct Record {
+    size: u64,
+    #[serde(rename = "type")]
+    datatype: CompactString,
+    redop: CompactString,
+    root: CompactString,
+    out_of_place: Option<Measured>,
+    in_place: Option<Measured>,
+    out_of_place_per_iter: Option<Iterations>,
+    in_place_per_iter: Option<Iterations>,
+}
+
+#[derive(Deserialize)]
+struct Measured {
+    time: Option<Number>,
+    cpu_time: Option<Number>,
+    alg_bw: Number,
+    bus_bw: Number,
+    nwrong: Option<f64>,
+}
+
+#[derive(Deserialize)]
+struct Iterations {
+    #[serde(default)]
+    skipped_iterations: usize,
+    times_us: Vec<f64>,
+}
+
+#[derive(Deserialize)]
+struct OutOfBounds {
+    count: u64,
+}
+
+#[derive(Deserialize)]
+struct Average {
+    #[serde(alias = "bandwidith")]
+    bandwidth: Number,
+}
+
+/// NaN is written as a string.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(untagged)]
+enum Number {
+    Finite(f64),
+    Other(IgnoredAny),
+}
+
+impl Number {
+    fn get(self) -> Option<f64> {
+        if let Self::Finite(number) = self { Some(number) } else { None }
+    }
+}
+
+pub fn read(file: &str, text: &str) -> Result<Fresh> {
+    let mut launch = Launch { source: Location::new(file, 0), ..Launch::default() };
+    let document: Document = match serde_json::from_str(text) {
+        Ok(document) => document,
+        Err(error) if error.classify() == Category::Eof => {
+            launch.outcome.detail = Some("the -J file is cut off, as when the run is killed".to_owned());
+            return Ok(launch.into());
+        }
+        Err(error) => {
+            let message =
+                format!("is not a -J file of a known shape at line {} column {}", error.line(), error.column());
+            return Err(Finding::new(Code::Unreadable, message).in_file(file).into());
+        }
+    };
+    limits::ROWS.check(document.results.len() as u64).map_err(|error| Finding::unreadable(file, &error))?;
+    launch.collective = document.args.first().and_then(|binary| Collective::of_binary(binary));
+    launch.started = document.start_time.and_then(|time| time.parse().ok());
+    launch.software.nccl = document.nccl_version.and_then(Software::decode);
+    launch.variant = Some(document.env.iter().filter_map(|entry| entry.split_once('=')).collect());
+    let mut processes = Vec::new();
+    if let Some(config) = &document.config {
+        (launch.hardware, processes) = config.hardware();
+        limits::RANKS.check(launch.hardware.gpus().into()).map_err(|error| Finding::unreadable(file, &error))?;
+        launch.settings = config.settings();
+    }
+    let mut measured = document.results.iter().filter_map(|record| record.out_of_place.as_ref());
+    launch.settings.timing.extend(measured.next().map(|cell| (TimingFlag::CpuTime, cell.cpu_time.is_some().into())));
+    if let Some(Ok(flags)) = document.args.get(1..).map(Flags::parse) {
+        launch.settings.learn(flags);
+    }
+    let records = document.results.len();
+    launch.tables = tables(document.results);
+    launch.outcome = outcome(document.out_of_bounds, document.average_bus_bandwidth, records > launch.rows().count());
+    infer_memory_cap(&mut launch);
+    Ok(Fresh { processes, ..launch.into() })
+}
+
+impl Config {
+    fn hardware(&self) -> (Hardware, Vec<(u32, u32)>) {
+        let hosts = self.devices.iter().map(|device| device.hostname.clone()).unique().collect_vec();
+        let index: std::collections::HashMap<_, _> = hosts.iter().zip(0..).collect();
+        let processes = self.devices.iter().map(|device| (index[&device.hostname], device.pid)).collect();
+        let groups = (self.devices.iter().unique_by(|device| device.group).count() as u32).max(1);
+        let gpus = (self.devices.len() as u32).saturating_mul(self.nthreads).saturating_mul(self.ngpus);
+        let models = self.devices.iter().map(|device| device.device_info.trim()).sorted().dedup().join(" + ");
+        let hardware = Hardware {
+            gpu: Some(models).filter(|models| !models.is_empty()),
+            ranks: gpus.div_ceil(groups),
+            groups,
+            nodes: hosts.len() as u32,
+            pid: self.devices.first().map(|device| device.pid),
+            hosts,
+        };
+        (hardware, processes)
+    }
+
+    fn settings(&self) -> Settings {
+        let step = self.step_factor.map(Step::Factor).or(self.step_bytes.map(Step::Bytes));
+        let timing = [(TimingFlag::Aggregation, self.aggregated_iterations), (TimingFlag::Graph, self.graph)];
+        Settings {
+            threads: Some(self.nthreads),
+            gpus_per_thread: Some(self.ngpus),
+            sizes: step.map(|step| SizeRange { min_bytes: self.minimum_bytes, max_bytes: self.maximum_bytes, step }),
+            warmups: self.warmup_iters,
+            iterations: self.iterations,
+            checked: self.validation.map(|passes| passes > 0),
+            timing: timing.into_iter().filter_map(|(setting, value)| Some((setting, value?))).collect(),
+            ..Settings::default()
+        }
+    }
+}
+
+/// Leaves out a row that lacks a measurement.
+fn tables(records: Vec<Record>) -> Vec<Table> {
+    let mut tables = Vec::new();
+    for record in records {
+        let figure = |number: Number| number.get().or((record.size == 0).then_some(0.0));
+        let cell = |measured: Option<Measured>| {
+            let Measured { time, cpu_time, alg_bw, bus_bw, nwrong } = measured?;
+            let wrong = nwrong.map(|count| count.abs().ceil() as u64);
+            Some(Cell {
+                time_us: figure(time.or(cpu_time)?)?,
+                algbw_gbs: figure(alg_bw)?,
+                busbw_gbs: figure(bus_bw)?,
+                wrong,
+            })
+        };
+        let [Some(out_of_place), Some(in_place)] = [record.out_of_place, record.in_place].map(cell) else { continue };
+        let iterations = [record.out_of_place_per_iter, record.in_place_per_iter];
+        let spread = |all: Option<Iterations>| {
+            all.and_then(|mut all| Spread::of(all.times_us.get_mut(all.skipped_iterations..)?))
+        };
+        let spreads = iterations[0].is_some().then(|| iterations.map(spread));
+        let (datatype, redop, root) = (record.datatype, Some(record.redop), record.root.trim().parse().ok());
+        let row = Row { size_bytes: record.size, cells: [out_of_place, in_place], ..Row::default() };
+        Table::append(&mut tables, Table { datatype, redop, root, ..Table::default() }, row, spreads);
+    }
+    tables
+}
+
+/// Valid JSON is not a finished run: that takes both parts of the footer.
+fn outcome(out_of_bounds: Option<OutOfBounds>, average: Option<Average>, has_lost_rows: bool) -> Outcome {
+    let (status, detail) = match (out_of_bounds.is_some() && average.is_some(), has_lost_rows) {
+        (false, _) => (Status::StoppedEarly, Some("the -J file has no footer; the text log has the cause")),
+        (true, true) => (Status::Damaged, Some("a row has a figure that is missing or is not a finite number")),
+        (true, false) => (Status::Finished, None),
+    };
+    Outcome {
+        status,
+        detail: detail.map(str::to_owned),
+        out_of_bounds: out_of_bounds.map(|footer| footer.count),
+        average_busbw_gbs: average.and_then(|average| average.bandwidth.get()),
+        ..Outcome::default()
+    }
+}
+
+/// The file does not record the memory cap, so a finished sweep that ends short of its range is taken to have
+/// met it. No GPU that NCCL supports caps a sweep below a gibibyte.
+fn infer_memory_cap(launch: &mut Launch) {
+    const LEAST_CAP: u64 = 1 << 30;
+    let (Some(sizes), Some(largest)) = (launch.settings.sizes, launch.rows().map(|row| row.size_bytes).max()) else {
+        return;
+    };
+    let cap = largest.saturating_add(16 * u64::from(launch.hardware.ranks));
+    let cut = sizes.capped(Some(cap));
+    let is_short = cut.count() < sizes.count() || cap < sizes.min_bytes;
+    if launch.outcome.status == Status::Finished && is_short && sizes.nth(cut.count()) > LEAST_CAP {
+        launch.settings.memory_cap =
+            Some(if cap < sizes.min_bytes { largest } else { cut.nth(cut.count().saturating_sub(1)) });
+    }
+}

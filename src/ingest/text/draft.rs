@@ -1,0 +1,197 @@
+//! A launch while its lines are still being read.
+
+use std::collections::HashMap;
+use std::io;
+
+use super::header::{Comment, Rank};
+use super::rows::{Parsed, Table};
+use super::trouble::Trouble;
+use crate::ingest::content::Fresh;
+use crate::limits;
+use crate::model::{Status, TimingFlag};
+
+pub struct Draft {
+    pub fresh: Fresh,
+    table: Table,
+    /// Each host's index in the launch's list.
+    hosts: HashMap<String, u32>,
+    gpus: Vec<String>,
+    /// One more than the highest rank listed.
+    listed_ranks: u32,
+    groups: Vec<i32>,
+    skipped_iterations: u32,
+    headers: u32,
+    column_headers: u32,
+    footers: u32,
+    has_failed: bool,
+    last_line: u32,
+}
+
+impl Draft {
+    pub fn new(fresh: Fresh) -> Self {
+        Self {
+            fresh,
+            table: Table::default(),
+            hosts: HashMap::new(),
+            gpus: Vec::new(),
+            listed_ranks: 0,
+            groups: Vec::new(),
+            skipped_iterations: 0,
+            headers: 0,
+            column_headers: 0,
+            footers: 0,
+            has_failed: false,
+            last_line: 0,
+        }
+    }
+
+    pub fn has_host(&self, name: &str) -> bool {
+        self.hosts.contains_key(name)
+    }
+
+    pub fn has_footer(&self) -> bool {
+        self.footers > 0
+    }
+
+    pub fn is_in_a_row(&self) -> bool {
+        self.table.unfinished_line().is_some()
+    }
+
+    /// Whether the comment belongs to the next launch. Copies of a binary built without MPI all print their
+    /// headers before any of them has a table, and those stay together.
+    pub fn ends_before(&self, comment: &Comment) -> bool {
+        let launch = &self.fresh.launch;
+        let is_under_way = self.column_headers > 0 || self.has_footer() || (self.has_failed && self.headers < 2);
+        match comment {
+            Comment::Starting(collective) => is_under_way || *collective != launch.collective,
+            Comment::Header(settings) => is_under_way || (self.headers > 0 && settings.sizes != launch.settings.sizes),
+            Comment::Columns(_) => self.has_footer() && self.headers < 2,
+            _ => false,
+        }
+    }
+
+    pub fn row(&mut self, number: u32, line: &str) -> Parsed {
+        let parsed = self.table.read(number, line, |host| self.hosts.contains_key(host));
+        if !matches!(parsed, Parsed::Nothing) {
+            self.last_line = number;
+        }
+        parsed
+    }
+
+    pub fn take(&mut self, number: u32, comment: Comment) -> io::Result<()> {
+        let launch = &mut self.fresh.launch;
+        self.last_line = number;
+        match comment {
+            Comment::Versions(software) => launch.software = software,
+            Comment::Starting(collective) => launch.collective = collective,
+            Comment::Header(settings) => (launch.settings, self.headers) = (settings, self.headers.saturating_add(1)),
+            Comment::Blocking(mode) => launch.settings.timing.extend([(TimingFlag::Blocking, mode)]),
+            Comment::SkippedIterations(count) => self.skipped_iterations = count,
+            Comment::Rank(rank) => self.rank(&rank)?,
+            Comment::MemoryCap(bytes) => launch.settings.memory_cap = Some(bytes),
+            Comment::Columns(columns) => {
+                launch.settings.timing.insert(TimingFlag::CpuTime, columns.reports_cpu_time.into());
+                self.table.columns = Some(columns);
+                self.table.iterations = launch.settings.iterations.unwrap_or(0).saturating_sub(self.skipped_iterations);
+                self.column_headers = self.column_headers.saturating_add(1);
+            }
+            Comment::OutOfBounds(count) => launch.outcome.out_of_bounds = launch.outcome.out_of_bounds.max(Some(count)),
+            // A script may print the average again from the log that it has just shown.
+            Comment::Average(_) if self.footers >= self.headers.max(1) => {}
+            Comment::Average(average) => (launch.outcome.average_busbw_gbs, self.footers) = (average, self.footers + 1),
+        }
+        Ok(())
+    }
+
+    fn rank(&mut self, line: &Rank) -> io::Result<()> {
+        limits::RANKS.check(u64::from(line.rank).max(self.groups.len() as u64) + 1)?;
+        let Fresh { launch, processes, .. } = &mut self.fresh;
+        let hosts = &mut launch.hardware.hosts;
+        let host = match hosts.last() {
+            Some(last) if last == line.host => hosts.len() as u32 - 1,
+            _ => *self.hosts.entry(line.host.to_owned()).or_insert_with(|| {
+                hosts.push(line.host.to_owned());
+                hosts.len() as u32 - 1
+            }),
+        };
+        let process = (host, line.pid.unwrap_or(0));
+        if processes.last() != Some(&process) {
+            processes.push(process);
+        }
+        // A few models are enough to show that a launch is mixed.
+        if !line.gpu.is_empty() && self.gpus.len() < 4 && !self.gpus.iter().any(|gpu| gpu == line.gpu) {
+            self.gpus.push(line.gpu.to_owned());
+        }
+        launch.hardware.pid = launch.hardware.pid.or(line.pid);
+        self.listed_ranks = self.listed_ranks.max(line.rank + 1);
+        self.groups.push(line.group);
+        Ok(())
+    }
+
+    /// Keeps the first failure, since the later ones follow from it.
+    pub fn trouble(&mut self, number: u32, trouble: Trouble) {
+        let outcome = &mut self.fresh.launch.outcome;
+        let is_failure = trouble.status != Status::StoppedEarly;
+        let explains_bare_failure = outcome.status == Status::TestFailure && trouble.opens_a_launch;
+        if (!self.has_failed && (is_failure || outcome.detail.is_none())) || explains_bare_failure {
+            let known = |word: &'_ str| {
+                let suffixes = word.char_indices().map(|(at, _)| &word[at..]);
+                suffixes.take(16).find(|name| self.hosts.contains_key(*name)).unwrap_or(word).to_owned()
+            };
+            (outcome.status, outcome.detail) = (trouble.status, trouble.detail);
+            (outcome.host, outcome.line) = (trouble.host.map(known), Some(number));
+            self.has_failed = is_failure;
+        }
+    }
+
+    pub fn damaged(&mut self, number: u32, detail: &str) {
+        let trouble =
+            Trouble { status: Status::Damaged, detail: Some(detail.to_owned()), host: None, opens_a_launch: false };
+        self.trouble(number, trouble);
+    }
+
+    pub fn finish(mut self) -> Fresh {
+        let are_copies = self.headers > 1 && (self.column_headers > 1 || self.has_failed);
+        let has_ended = self.footers >= self.headers.max(1);
+        if has_ended && !are_copies {
+            if let Some(line) = self.table.damaged_line.or(self.table.unfinished_line()) {
+                self.damaged(line, "this row has a cell that is missing or is not a finite number");
+            } else if self.fresh.launch.settings.sizes.is_none() || self.listed_ranks == 0 {
+                self.damaged(self.last_line, "the table has no whole header and rank lines above it");
+            }
+        }
+        self.count_ranks(are_copies);
+        let launch = &mut self.fresh.launch;
+        if has_ended && !self.has_failed {
+            (launch.outcome.status, launch.outcome.detail, launch.outcome.line) = (Status::Finished, None, None);
+        }
+        launch.outcome.line.get_or_insert(self.last_line);
+        launch.started = self.table.started;
+        if are_copies {
+            // Their rows are interleaved and measure nothing together.
+            (launch.outcome.copies, launch.outcome.average_busbw_gbs) = (Some(self.headers), None);
+        } else {
+            launch.tables = self.table.tables;
+        }
+        Fresh { counts: self.table.counts, ..self.fresh }
+    }
+
+    fn count_ranks(&mut self, are_copies: bool) {
+        let Fresh { launch, processes, .. } = &mut self.fresh;
+        let per_process =
+            launch.settings.threads.unwrap_or(1).saturating_mul(launch.settings.gpus_per_thread.unwrap_or(1));
+        // Each process has room for only so many rank lines, so the last one's may be missing.
+        let total = match self.listed_ranks.checked_next_multiple_of(per_process) {
+            Some(whole) if !are_copies && processes.len() as u32 == whole / per_process => whole,
+            _ => self.listed_ranks,
+        };
+        self.groups.sort_unstable();
+        self.groups.dedup();
+        let hardware = &mut launch.hardware;
+        hardware.groups = (self.groups.len() as u32).max(1);
+        hardware.ranks = total.div_ceil(hardware.groups);
+        hardware.nodes = hardware.hosts.len() as u32;
+        self.gpus.sort_unstable();
+        hardware.gpu = (!self.gpus.is_empty()).then(|| self.gpus.join(" + "));
+    }
+}

@@ -1,0 +1,37 @@
+//! Splits a stream into lines without holding more than one of them.
+
+use std::io::{self, Read};
+
+use memchr::{memchr2_iter, memrchr2};
+
+use crate::limits;
+
+const CHUNK_BYTES: u64 = 1 << 16;
+
+/// Calls `visit` with each line that is not empty, and its number. A bare CR ends a line but is not counted,
+/// so that numbers agree with an editor's.
+pub fn for_each(mut reader: impl Read, mut visit: impl FnMut(u32, &str) -> io::Result<()>) -> io::Result<()> {
+    let (mut buffer, mut number) = (Vec::with_capacity(CHUNK_BYTES as usize), 1_u32);
+    loop {
+        let carried = buffer.len();
+        limits::LINE_BYTES.check(carried as u64)?;
+        let is_last = reader.by_ref().take(CHUNK_BYTES).read_to_end(&mut buffer)? < CHUNK_BYTES as usize;
+        if is_last {
+            buffer.push(b'\n');
+        }
+        let whole = memrchr2(b'\n', b'\r', &buffer[carried..]).map_or(0, |end| carried + end + 1);
+        let text = str::from_utf8(&buffer[..whole]).map_err(io::Error::other)?;
+        let mut start = 0;
+        for end in memchr2_iter(b'\n', b'\r', text.as_bytes()) {
+            if end > start {
+                visit(number, &text[start..end])?;
+            }
+            number = number.saturating_add(u32::from(text.as_bytes()[end] == b'\n'));
+            start = end + 1;
+        }
+        if is_last {
+            return Ok(());
+        }
+        buffer.drain(..whole);
+    }
+}
