@@ -1,0 +1,111 @@
+//! Which limit applies: from flags, then policy, then the baseline, then the defaults.
+
+use super::Terms;
+use super::noise::{ByRegime, PUBLIC_TOLERANCE_PERCENT, TOLERANCE_PERCENT};
+use crate::baseline::Reference;
+use crate::model::policy::{Limits, Percent, Tolerance};
+use crate::model::report::LimitSource;
+use crate::model::{Collective, Experiment, stats};
+
+/// The tolerance for a summary's average and peaks, which come with no measure of noise.
+const FIGURE_TOLERANCE_PERCENT: f64 = 5.0;
+const STABILITY_THRESHOLD_PERCENT: f64 = 5.0;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limit {
+    pub value: f64,
+    pub source: LimitSource,
+}
+
+impl Limit {
+    pub fn at_least(self, value: f64, source: LimitSource) -> Self {
+        if value > self.value { Self { value, source } } else { self }
+    }
+}
+
+/// The tolerances for one collective.
+pub struct Tolerances<'a> {
+    flags: Limits,
+    rules: Vec<&'a Tolerance>,
+    baseline: Limits,
+    is_public: bool,
+}
+
+impl<'a> Tolerances<'a> {
+    pub fn new(terms: &'a Terms, reference: Option<&Reference>, collective: Collective) -> Self {
+        let profile = reference.map(|reference| reference.name.as_str());
+        Self {
+            flags: terms.limits,
+            rules: terms
+                .policy
+                .tolerance
+                .iter()
+                .filter(|rule| rule.scope().covers(profile, Some(collective)))
+                .collect(),
+            baseline: reference.map(|reference| reference.limits).unwrap_or_default(),
+            is_public: reference.is_some_and(|reference| reference.is_public),
+        }
+    }
+
+    /// As a slowdown.
+    pub fn at(&self, size_bytes: u64, latency_share: f64) -> Limit {
+        let rules = self.rules.iter().rev().filter(|rule| rule.scope().covers_size(size_bytes));
+        let bandwidth = self.choose(
+            [
+                self.flags.tolerance_percent,
+                rules.clone().find_map(|rule| rule.percent),
+                self.baseline.tolerance_percent,
+            ],
+            [TOLERANCE_PERCENT.bandwidth, PUBLIC_TOLERANCE_PERCENT.bandwidth],
+        );
+        let from_policy = rules.clone().find_map(|rule| rule.latency_percent);
+        let latency = self.choose(
+            [self.flags.latency_tolerance_percent, from_policy, self.baseline.latency_tolerance_percent],
+            [TOLERANCE_PERCENT.latency, PUBLIC_TOLERANCE_PERCENT.latency],
+        );
+        // A generous tolerance is meant for the small sizes too, unless they have one of their own.
+        let latency = if latency.source > bandwidth.source {
+            latency.at_least(bandwidth.value, bandwidth.source)
+        } else {
+            latency
+        };
+        let percent = ByRegime { bandwidth: bandwidth.value, latency: latency.value }.at(latency_share);
+        let is_nearer_latency = (percent - latency.value).abs() < (percent - bandwidth.value).abs();
+        Limit {
+            value: stats::slowdown(percent),
+            source: if is_nearer_latency { latency.source } else { bandwidth.source },
+        }
+    }
+
+    /// In percent, for an average or a peak. A rule for a range of sizes cannot apply to those.
+    pub fn of_figures(&self) -> Limit {
+        let from_policy =
+            self.rules.iter().rev().filter(|rule| !rule.scope().names_sizes()).find_map(|rule| rule.percent);
+        self.choose(
+            [self.flags.tolerance_percent, from_policy, self.baseline.tolerance_percent],
+            [FIGURE_TOLERANCE_PERCENT; 2],
+        )
+    }
+
+    fn choose(&self, given: [Option<Percent>; 3], [default, public]: [f64; 2]) -> Limit {
+        let limit = first_given(given, default);
+        let is_chosen_by_user = limit.source < LimitSource::Baseline;
+        if self.is_public && !is_chosen_by_user { limit.at_least(public, LimitSource::PublicReference) } else { limit }
+    }
+}
+
+fn first_given(given: [Option<Percent>; 3], default: f64) -> Limit {
+    let sources = [LimitSource::Flag, LimitSource::Policy, LimitSource::Baseline];
+    let limit =
+        given.into_iter().zip(sources).find_map(|(percent, source)| Some(Limit { value: percent?.get(), source }));
+    limit.unwrap_or(Limit { value: default, source: LimitSource::Default })
+}
+
+/// In percent. The judged input's manifest can only tighten it.
+pub fn stability_threshold(terms: &Terms, reference: Option<&Reference>, experiment: &Experiment) -> Limit {
+    let from_baseline = reference.and_then(|reference| reference.limits.stability_threshold_percent);
+    let given = [terms.limits.stability_threshold_percent, terms.policy.stability.threshold_percent, from_baseline];
+    let limit = first_given(given, STABILITY_THRESHOLD_PERCENT);
+    let tighter = experiment.threshold_percent.filter(|&percent| percent < limit.value);
+    tighter.map_or(limit, |value| Limit { value, source: LimitSource::Manifest })
+}

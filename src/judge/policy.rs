@@ -1,0 +1,139 @@
+//! The parts of the policy that need no baseline: floors, ceilings, required facts and waivers.
+
+use itertools::Itertools;
+
+use super::Terms;
+use crate::model::policy::{Requirements, Scope, Waiver};
+use crate::model::words::{self, figure};
+use crate::model::{Code, Evidence, Fact, FactKind, Finding, Series, Severity, size, stats};
+
+pub fn check(terms: &Terms, profile: Option<&str>, evidence: &Evidence, series: &[Series]) -> Vec<Finding> {
+    let floors = terms.policy.floor.iter().map(|floor| (floor.scope(), Bound::Floor(floor.busbw_gbs.0)));
+    let ceilings = terms.policy.ceiling.iter().map(|ceiling| (ceiling.scope(), Bound::Ceiling(ceiling.time_us.0)));
+    let mut findings = requirements(&terms.policy.require, evidence);
+    for (scope, bound) in floors.chain(ceilings).filter(|(scope, _)| is_in_play(scope, terms, profile)) {
+        let of_rows = series.iter().filter(|series| scope.covers(profile, Some(series.key.collective)));
+        let of_rows = of_rows.filter_map(|series| {
+            Some(bound.check(&scope, &values(series, &scope, bound))?.map(|f| f.of_series(&series.key)))
+        });
+        let has_peaks = matches!(bound, Bound::Floor(_)) && !scope.names_sizes();
+        let of_figures =
+            evidence.figures().filter(|figures| has_peaks && scope.covers(profile, Some(figures.collective)));
+        let of_figures = of_figures.filter_map(|figures| {
+            Some(bound.check(&scope, &[(0, figures.peak()?)])?.map(|f| f.about(figures.collective)))
+        });
+        let results = of_rows.chain(of_figures).collect_vec();
+        findings.extend(
+            results.is_empty().then(|| Finding::new(Code::PolicyUnused, format!("the {bound} matched nothing"))),
+        );
+        findings.extend(results.into_iter().flatten());
+    }
+    findings
+}
+
+/// A rule for another profile, or for a collective that was left out, is not expected to match.
+fn is_in_play(scope: &Scope, terms: &Terms, profile: Option<&str>) -> bool {
+    scope.covers_profile(profile) && scope.collective.is_none_or(|collective| terms.selection.includes(collective))
+}
+
+#[derive(Clone, Copy, strum::Display)]
+enum Bound {
+    #[strum(to_string = "floor of {0} GB/s")]
+    Floor(f64),
+    #[strum(to_string = "ceiling of {0} us")]
+    Ceiling(f64),
+}
+
+/// The bandwidth or time at each size in scope, by the quicker placement.
+fn values(series: &Series, scope: &Scope, bound: Bound) -> Vec<(u64, f64)> {
+    let value = |(size, times): (u64, Vec<[f64; 2]>)| {
+        let time_us = stats::least([0, 1].map(|placement| stats::median(times.iter().map(|pair| pair[placement]))));
+        (size, if let Bound::Floor(_) = bound { series.busbw(size, time_us) } else { time_us })
+    };
+    series.pooled_times().into_iter().filter(|&(size, _)| scope.covers_size(size)).map(value).collect()
+}
+
+impl Bound {
+    /// `None` when there is nothing to check, and `Some(None)` when the bound holds.
+    fn check(self, scope: &Scope, values: &[(u64, f64)]) -> Option<Option<Finding>> {
+        let (code, unit, sign, limit) = match self {
+            Self::Floor(gbs) => (Code::BelowFloor, "GB/s", -1.0, gbs),
+            Self::Ceiling(us) => (Code::AboveCeiling, "us", 1.0, us),
+        };
+        let (best, worst) = values.iter().map(|&(_, value)| sign * value).minmax().into_option()?;
+        let judged = if scope.names_sizes() { worst } else { best };
+        let beyond = values.iter().filter(|&&(_, value)| sign * value > sign * limit).map(|&(size, _)| size);
+        let range = beyond.minmax().into_option().filter(|_| scope.names_sizes());
+        let place = range.map_or("best".to_owned(), |(min, max)| size::show_range(min, max));
+        let finding =
+            Finding::new(code, format!("{} {unit} at {place}, against a {self} (policy)", figure(sign * judged)));
+        let finding =
+            Finding { min_bytes: range.map(|range| range.0), max_bytes: range.map(|range| range.1), ..finding };
+        Some((judged > sign * limit).then_some(finding))
+    }
+}
+
+fn requirements(required: &Requirements, evidence: &Evidence) -> Vec<Finding> {
+    let wanted = [
+        (FactKind::Network, required.network.as_deref()),
+        (FactKind::GpudirectRdma, required.gpudirect_rdma.map(Fact::switch)),
+        (FactKind::Nvls, required.nvls.map(Fact::switch)),
+    ];
+    let mut findings = Vec::new();
+    for (kind, wanted) in wanted.into_iter().filter_map(|(kind, wanted)| Some((kind, wanted?))) {
+        let unknown = || {
+            Finding::new(
+                Code::RequirementUnknown,
+                format!("the policy requires {kind} {wanted}, and the input does not show it"),
+            )
+        };
+        findings.extend(evidence.summaries.iter().map(|summary| unknown().in_file(&summary.file)));
+        for launch in evidence.measurements().filter(|launch| kind == FactKind::Nvls || launch.hardware.nodes > 1) {
+            // NCCL may announce NVLS and still give it no channels, or be silent when it is switched off.
+            let by_channels =
+                launch.facts.iter().filter(|fact| kind == FactKind::Nvls && fact.kind == FactKind::NvlsChannels);
+            let by_channels = by_channels.map(|fact| (Fact::switch(fact.value != "0"), fact)).collect_vec();
+            let stated = launch.facts.iter().filter(|fact| fact.kind == kind).map(|fact| (fact.value.as_str(), fact));
+            let seen = if by_channels.is_empty() { stated.collect_vec() } else { by_channels };
+            findings.extend(seen.is_empty().then(|| unknown().at(&launch.source)));
+            for (value, fact) in seen.into_iter().filter(|(value, _)| !value.eq_ignore_ascii_case(wanted)) {
+                let message =
+                    format!("the policy requires {kind} {wanted}, and it is {value} on {}", words::list(&fact.hosts));
+                findings.push(Finding::new(Code::RequirementUnmet, message).at(&fact.source).on_hosts(&fact.hosts));
+            }
+        }
+    }
+    findings
+}
+
+/// Turns waived regressions into notes. Nothing but a regression can be waived.
+pub fn waive(terms: &Terms, profile: Option<&str>, findings: &mut Vec<Finding>) {
+    for waiver in terms.policy.waiver.iter().filter(|waiver| is_in_play(&waiver.scope(), terms, profile)) {
+        let (reason, expires) = (&waiver.reason, waiver.expires);
+        if expires < terms.today {
+            findings.push(Finding::new(Code::WaiverExpired, format!("the waiver \"{reason}\" expired on {expires}")));
+            continue;
+        }
+        let mut is_used = false;
+        for finding in findings.iter_mut().filter(|finding| covers(waiver, profile, finding)) {
+            finding.message = format!("{}; waived until {expires}: {reason}", finding.message);
+            (finding.severity, is_used) = (Severity::Note, true);
+        }
+        findings.extend(
+            (!is_used).then(|| Finding::new(Code::PolicyUnused, format!("the waiver \"{reason}\" matched nothing"))),
+        );
+    }
+}
+
+fn covers(waiver: &Waiver, profile: Option<&str>, finding: &Finding) -> bool {
+    let scope = waiver.scope();
+    let is_within = |bytes: Option<u64>| bytes.map_or(!scope.names_sizes(), |bytes| scope.covers_size(bytes));
+    let is_small_enough =
+        waiver.max_drop_percent.is_none_or(|most| finding.change_percent.is_some_and(|change| -change <= most.get()));
+    finding.is_error()
+        && waiver.code() == Some(finding.code)
+        && scope.covers(profile, finding.collective)
+        && is_within(finding.min_bytes)
+        && is_within(finding.max_bytes)
+        && is_small_enough
+}

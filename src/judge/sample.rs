@@ -1,0 +1,183 @@
+//! One side of a series, reduced to a centre and a spread at each size.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+
+use super::noise::{self, ASSUMED_LATENCY_US, STANDARD_ERRORS, WIDEST_LIMIT};
+use crate::model::{Measurement, stats};
+
+/// At most one launch in this many counts as lone.
+const LONE_IN: usize = 5;
+
+/// One launch's log time at each size, in rising order. Its cycles are not independent, so they count as one.
+#[derive(Clone)]
+pub struct Curve<'a> {
+    pub measurement: Measurement<'a>,
+    pub points: Vec<(u64, [f64; 2])>,
+}
+
+impl<'a> Curve<'a> {
+    pub fn new(measurement: Measurement<'a>) -> Self {
+        let mut timings = measurement.timings().collect_vec();
+        timings.sort_by_key(|&(size, _)| size);
+        let point = |cycles: &[(u64, [f64; 2])]| match *cycles {
+            [(size, times)] => (size, times.map(f64::ln)),
+            _ => (
+                cycles[0].0,
+                [0, 1].map(|placement| stats::median(cycles.iter().map(|(_, times)| times[placement])).ln()),
+            ),
+        };
+        Self { measurement, points: timings.chunk_by(|a, b| a.0 == b.0).map(point).collect() }
+    }
+}
+
+/// The launches at one size. Pairs are out of place and in place, and times are logarithms.
+pub struct Column {
+    pub size_bytes: u64,
+    pub times: Vec<[f64; 2]>,
+    pub centre: [f64; 2],
+    /// The median, or the quicker of the two middle launches: what at least half of them agree on.
+    pub lower_centre: [f64; 2],
+    /// The sum of squared deviations, averaged over the placements.
+    pub squares: f64,
+    /// How much of the time is fixed cost, from 0 to 1.
+    pub latency_share: f64,
+}
+
+impl Column {
+    fn new(size_bytes: u64, times: Vec<[f64; 2]>) -> Self {
+        let mut sides = [0, 1].map(|placement| times.iter().map(|pair| pair[placement]).collect_vec());
+        let squares = stats::mean(sides.iter().map(|side| stats::squares(side)));
+        let lower_centre =
+            sides.each_mut().map(|side| *side.select_nth_unstable_by((times.len() - 1) / 2, f64::total_cmp).1);
+        let centre = sides.each_mut().map(|side| stats::quantile(side, 0.5));
+        Self { size_bytes, times, centre, lower_centre, squares, latency_share: 1.0 }
+    }
+
+    pub fn time_us(&self) -> f64 {
+        stats::least(self.centre).exp()
+    }
+
+    pub fn freedom(&self) -> f64 {
+        (self.times.len() - 1) as f64
+    }
+}
+
+pub struct Sample<'a> {
+    /// The launches that count.
+    pub curves: Vec<Curve<'a>>,
+    pub set_aside: Vec<Curve<'a>>,
+    /// How many launches are far slower than the quicker half.
+    pub far_slower: usize,
+    pub columns: Vec<Column>,
+    pub nodes: u32,
+}
+
+impl<'a> Sample<'a> {
+    /// Takes every launch as it is.
+    pub fn whole(curves: Vec<Curve<'a>>) -> Self {
+        let mut by_size: BTreeMap<u64, Vec<[f64; 2]>> = BTreeMap::new();
+        for &(size, times) in curves.iter().flat_map(|curve| &curve.points) {
+            by_size.entry(size).or_default().push(times);
+        }
+        let mut columns = by_size.into_iter().map(|(size, times)| Column::new(size, times)).collect_vec();
+        let latency_us = latency_us(&columns);
+        columns.iter_mut().for_each(|column| column.latency_share = (latency_us / column.time_us()).min(1.0));
+        let nodes = curves.first().map_or(1, |curve| curve.measurement.launch.hardware.nodes);
+        Self { curves, set_aside: Vec::new(), far_slower: 0, columns, nodes }
+    }
+
+    /// Sets a lone slow launch aside, among three or more, so that it neither moves the centre nor widens the limit.
+    pub fn new(measurements: impl IntoIterator<Item = Measurement<'a>>) -> Self {
+        let all = Self::whole(measurements.into_iter().map(Curve::new).collect());
+        let count = all.curves.len();
+        if count < 2 {
+            return all;
+        }
+        // This is the limit between two single launches.
+        let one_to_one = |share| STANDARD_ERRORS * 2_f64.sqrt() * noise::prior_deviation(all.nodes, share);
+        let slow = all.slower_than(|share| one_to_one(share).min(WIDEST_LIMIT.at(share)));
+        let far_slower = all.slower_than(|share| WIDEST_LIMIT.at(share));
+        let are_lone =
+            |marks: &&Vec<bool>| (1..=(count / LONE_IN).max(1)).contains(&marks.iter().filter(|&&mark| mark).count());
+        let far_count = far_slower.iter().filter(|&&mark| mark).count();
+        match [&slow, &far_slower].into_iter().find(are_lone).filter(|_| count > 2) {
+            Some(marks) => {
+                let marked = all.curves.into_iter().zip(marks);
+                let (set_aside, kept) = marked.partition_map(|(curve, &is_slow)| match is_slow {
+                    true => itertools::Either::Left(curve),
+                    false => itertools::Either::Right(curve),
+                });
+                Self { set_aside, far_slower: far_count, ..Self::whole(kept) }
+            }
+            None => Self { far_slower: far_count, ..all },
+        }
+    }
+
+    /// Of two launches that are far apart, sets the slower aside.
+    pub fn without_slower_of_two(&self) -> Option<Self> {
+        let marks = (self.curves.len() == 2).then(|| self.slower_than(|share| WIDEST_LIMIT.at(share)))?;
+        let slow = marks.iter().positions(|&mark| mark).exactly_one().ok()?;
+        let kept = Self::whole(vec![self.curves[1 - slow].clone()]);
+        Some(Self { set_aside: vec![self.curves[slow].clone()], far_slower: 1, ..kept })
+    }
+
+    /// For each launch, whether both placements are beyond `limit` over adjacent sizes.
+    fn slower_than(&self, limit: impl Fn(f64) -> f64) -> Vec<bool> {
+        let is_slow = |curve: &Curve| {
+            let is_beyond = |index: usize| {
+                let (size, times) = curve.points[index];
+                self.column(size).is_some_and(|column| {
+                    (times[0] - column.lower_centre[0]).min(times[1] - column.lower_centre[1])
+                        > limit(column.latency_share)
+                })
+            };
+            !noise::lasting(curve.points.len(), is_beyond).is_empty()
+        };
+        self.curves.iter().map(is_slow).collect()
+    }
+
+    /// Whether some launch that counts is far slower than the quickest.
+    pub fn is_at_odds(&self) -> bool {
+        let is_wide = |index: usize| {
+            let column = &self.columns[index];
+            let times = column.times.iter().map(|&pair| stats::least(pair));
+            stats::greatest(times.clone()) - stats::least(times) > WIDEST_LIMIT.at(column.latency_share)
+        };
+        !noise::lasting(self.columns.len(), is_wide).is_empty()
+    }
+
+    pub fn column(&self, size_bytes: u64) -> Option<&Column> {
+        self.columns
+            .binary_search_by_key(&size_bytes, |column| column.size_bytes)
+            .ok()
+            .map(|index| &self.columns[index])
+    }
+
+    pub fn launches(&self) -> usize {
+        self.curves.len() + self.set_aside.len()
+    }
+
+    /// Whether too many launches are far slower to be lone accidents.
+    pub fn is_split(&self) -> bool {
+        self.far_slower > (self.launches() / LONE_IN).max(1)
+    }
+
+    /// Size over time at its best, in GB/s.
+    pub fn peak_algbw(&self) -> f64 {
+        peak_bytes_per_us(&self.columns) / 1e3
+    }
+}
+
+fn peak_bytes_per_us(columns: &[Column]) -> f64 {
+    stats::greatest(columns.iter().map(|column| column.size_bytes as f64 / column.time_us()))
+}
+
+/// The fixed cost of a call: what the quickest size takes beyond moving its bytes. A sweep that never reaches
+/// the plateau is taken for bandwidth-bound only where its times are long.
+fn latency_us(columns: &[Column]) -> f64 {
+    let Some(quickest) = columns.iter().min_by(|a, b| a.time_us().total_cmp(&b.time_us())) else { return 0.0 };
+    let beyond_transfer = quickest.time_us() - quickest.size_bytes as f64 / peak_bytes_per_us(columns);
+    beyond_transfer.max(quickest.time_us().min(ASSUMED_LATENCY_US))
+}

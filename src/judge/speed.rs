@@ -1,0 +1,269 @@
+//! The speed rule: at which sizes is one sample slower than another, beyond tolerance and noise?
+
+use std::ops::Range;
+
+use itertools::Itertools;
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
+use super::limits::{Limit, Tolerances};
+use super::noise::{self, *};
+use super::sample::{Column, Sample};
+use crate::model::report::{LimitSource, Reading, Times};
+use crate::model::words::figure;
+use crate::model::{Code, Finding, Placement, Series, size, stats};
+
+/// Each size of a window must show this share of its limit, so that one spike cannot carry its neighbours.
+const LEAST_SHARE: f64 = 0.5;
+
+pub struct Rule<'a> {
+    pub tolerances: &'a Tolerances<'a>,
+    /// How many samples are held against the same reference.
+    pub comparisons: usize,
+}
+
+/// A size that both sides measured.
+pub struct Point<'a> {
+    pub old: &'a Column,
+    pub new: &'a Column,
+    pub limit: Limit,
+    tolerance: f64,
+    standard_error: f64,
+    is_too_noisy: bool,
+}
+
+impl Point<'_> {
+    /// Of one placement, or for `None` the smaller of the two.
+    fn slowdown(&self, direction: Direction, placement: Option<usize>, centre: fn(&Column) -> [f64; 2]) -> f64 {
+        let of = |placement: usize| direction.sign() * (centre(self.new)[placement] - centre(self.old)[placement]);
+        placement.map_or_else(|| of(0).min(of(1)), of)
+    }
+
+    /// The placement that moved less, which is the one that the rule goes by.
+    fn steadier_placement(&self) -> usize {
+        let moved = |placement| self.slowdown(Direction::Slower, Some(placement), |column| column.centre).abs();
+        usize::from(moved(1) < moved(0))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Direction {
+    Slower,
+    Faster,
+}
+
+impl Direction {
+    fn sign(self) -> f64 {
+        if self == Self::Slower { 1.0 } else { -1.0 }
+    }
+}
+
+/// Adjacent sizes that moved beyond their limits.
+pub struct Stretch {
+    pub range: Range<usize>,
+    /// The only placement that moved, if the other did not.
+    placement: Option<usize>,
+}
+
+pub struct Excess {
+    pub stretches: Vec<Stretch>,
+    /// The greatest ratio of a move to its limit. Over 1, there is a stretch.
+    pub pressure: f64,
+}
+
+pub struct Comparison<'a> {
+    pub points: Vec<Point<'a>>,
+    new_launches: usize,
+    /// Among many samples, some will spike at one size in both placements.
+    judges_lone_sizes: bool,
+}
+
+impl<'a> Comparison<'a> {
+    pub fn new(old: &'a Sample, new: &'a Sample, rule: &Rule) -> Self {
+        let pairs =
+            old.columns.iter().filter_map(|column| Some((column, new.column(column.size_bytes)?))).collect_vec();
+        let largest = |sample: &Sample| sample.columns.last().map(|column| column.size_bytes);
+        let is_short = largest(new) < largest(old);
+        let point = |(index, &(old_column, new_column)): (usize, &(&'a Column, &'a Column))| {
+            let (share, near) = (old_column.latency_share, noise::around(&pairs, index));
+            let variance = |squares: f64, freedom: f64| squares / freedom.max(1.0);
+            let pooled =
+                stats::median(near.iter().map(|(a, b)| variance(a.squares + b.squares, a.freedom() + b.freedom())));
+            let deviation = shrunk_deviation(
+                prior_deviation(old.nodes, share),
+                pooled,
+                old_column.freedom() + new_column.freedom(),
+            );
+            let standard_error =
+                deviation * (1.0 / old_column.times.len() as f64 + 1.0 / new_column.times.len() as f64).sqrt();
+            let old_deviation =
+                stats::median(near.iter().map(|(column, _)| variance(column.squares, column.freedom()))).sqrt();
+            let mut limit = rule.tolerances.at(old_column.size_bytes, share);
+            let widest = WIDEST_LIMIT.at(share).max(limit.value);
+            let is_too_noisy = old_deviation > NOISIEST_SHARE * widest;
+            // Where the baseline is too noisy for a pass, a drop beyond all of its noise is still a regression.
+            let from_noise = (STANDARD_ERRORS * standard_error).min(if is_too_noisy { f64::INFINITY } else { widest });
+            if is_short && limit.source > LimitSource::Policy {
+                limit = limit.at_least(stats::slowdown(SHORT_SWEEP_TOLERANCE_PERCENT * share), LimitSource::ShortSweep);
+            }
+            let tolerance = limit.value;
+            limit = limit.at_least(from_noise * widening(rule.comparisons), LimitSource::Noise);
+            Point { old: old_column, new: new_column, limit, tolerance, standard_error, is_too_noisy }
+        };
+        let new_launches = new.curves.len();
+        let judges_lone_sizes = rule.comparisons == 1 || new_launches > 1;
+        Self { points: pairs.iter().enumerate().map(point).collect(), new_launches, judges_lone_sizes }
+    }
+
+    /// Tries every window of one to three sizes, on both placements and on each alone. The less that agrees,
+    /// the larger the move must be.
+    pub fn excess(&self, direction: Direction) -> Excess {
+        let full_width = ADJACENT_SIZES.min(self.points.len());
+        let (mut marks, mut pressure) = (vec![None; self.points.len()], 0.0_f64);
+        for (placement, width) in [Some(0), Some(1), None].into_iter().cartesian_product(1..=full_width) {
+            let is_narrow = width < full_width;
+            let is_unconfirmed = placement.is_some() && width * self.new_launches < ADJACENT_SIZES;
+            if is_unconfirmed || (is_narrow && !self.judges_lone_sizes) {
+                continue;
+            }
+            let margin = if is_narrow { LONE_SIZE_MARGIN / width as f64 } else { 0.0 }
+                + placement.map_or(0.0, |_| LONE_PLACEMENT_MARGIN);
+            let margin = margin / (self.new_launches.min(ADJACENT_SIZES) as f64).sqrt();
+            // Where few cells speak, one launch of two cannot carry the other.
+            let needs_agreement = is_narrow || placement.is_some();
+            let centre: fn(&Column) -> [f64; 2] = if needs_agreement { |c| c.lower_centre } else { |c| c.centre };
+            let least_share = if needs_agreement { 1.0 } else { LEAST_SHARE };
+            let moves = self
+                .points
+                .iter()
+                .map(|point| (point.slowdown(direction, placement, centre), point.limit.value + margin));
+            for (start, window) in moves.collect_vec().windows(width).enumerate() {
+                let (moved, allowed) = window.iter().fold((0.0, 0.0), |sum, cell| (sum.0 + cell.0, sum.1 + cell.1));
+                let weakest = stats::least(window.iter().map(|(moved, allowed)| moved / allowed));
+                let ratio = (moved / allowed).min(weakest / least_share);
+                pressure = pressure.max(ratio);
+                if ratio > 1.0 {
+                    marks[start..start + width].fill(Some(placement));
+                }
+            }
+        }
+        Excess { stretches: self.stretches(direction, &marks), pressure }
+    }
+
+    /// Joins marked sizes across a gap of one, and trims each end to a size that is itself beyond its limit.
+    fn stretches(&self, direction: Direction, marks: &[Option<Option<usize>>]) -> Vec<Stretch> {
+        let marked = marks.iter().positions(Option::is_some).collect_vec();
+        let stretch = |indices: &[usize]| {
+            let placement = indices.iter().map(|&index| marks[index].flatten()).min().flatten();
+            let is_beyond = |&&index: &&usize| {
+                let point = &self.points[index];
+                point.slowdown(direction, marks[index].flatten(), |column| column.centre) > point.limit.value
+            };
+            let (first, last) = indices
+                .iter()
+                .filter(is_beyond)
+                .minmax()
+                .into_option()
+                .unwrap_or((&indices[0], &indices[indices.len() - 1]));
+            Stretch { range: *first..last + 1, placement }
+        };
+        marked.chunk_by(|a, b| b - a <= 2).map(stretch).collect()
+    }
+
+    /// Whether noise has widened the limits so far that it hides a slowdown which the tolerance would not excuse.
+    pub fn is_blunted(&self) -> bool {
+        let is_hidden = |index: usize| {
+            let point = &self.points[index];
+            let slowdown = point.slowdown(Direction::Slower, None, |column| column.centre);
+            point.is_too_noisy || (point.tolerance < slowdown && slowdown <= point.limit.value)
+        };
+        !noise::lasting(self.points.len(), is_hidden).is_empty()
+    }
+
+    pub fn too_noisy(&self) -> Option<(u64, u64)> {
+        let ranges = noise::lasting(self.points.len(), |index| self.points[index].is_too_noisy);
+        Some(self.sizes(&(ranges.first()?.start..ranges.last()?.end)))
+    }
+
+    pub fn sizes(&self, range: &Range<usize>) -> (u64, u64) {
+        (self.points[range.start].old.size_bytes, self.points[range.end - 1].old.size_bytes)
+    }
+
+    /// The point whose change is the median of the stretch, and its placement.
+    fn typical(&self, stretch: &Stretch) -> (&Point<'a>, usize) {
+        let cells =
+            self.points[stretch.range.clone()].iter().map(|p| (p, stretch.placement.unwrap_or(p.steadier_placement())));
+        let change = |&(point, placement): &(&Point, usize)| point.new.centre[placement] - point.old.centre[placement];
+        cells.sorted_by(|a, b| change(a).total_cmp(&change(b))).collect_vec()[stretch.range.len() / 2]
+    }
+
+    pub fn finding(&self, code: Code, series: &Series, stretch: &Stretch) -> Finding {
+        let (point, placement) = self.typical(stretch);
+        let reading = reading(series, point, placement);
+        let (min_bytes, max_bytes) = self.sizes(&stretch.range);
+        let interval = interval(point, placement);
+        let values = match reading.times.filter(|_| reading.baseline_busbw_gbs < 1.0) {
+            Some(times) => format!("{} -> {} us", figure(times.baseline_us), figure(times.new_us)),
+            None => format!("{} -> {} GB/s", figure(reading.baseline_busbw_gbs), figure(reading.busbw_gbs)),
+        };
+        let message = format!(
+            "{:+.1}%{} at {}{}: {values}{}, limit {:.1}% ({})",
+            reading.change_percent,
+            interval.map(|[low, high]| format!(" [{low:+.1}, {high:+.1}]")).unwrap_or_default(),
+            size::show_range(min_bytes, max_bytes),
+            stretch.placement.map(|only| format!(", {} only", Placement::BOTH[only])).unwrap_or_default(),
+            if min_bytes == max_bytes { String::new() } else { format!(" at {}", reading.at) },
+            reading.limit_percent,
+            reading.limit_source,
+        );
+        let finding = Finding::new(code, message).of_series(&series.key).over(min_bytes, max_bytes);
+        Finding { interval_percent: interval, ..finding.changed_by(reading.change_percent) }
+    }
+
+    pub fn readings(&self, series: &Series, failing: &[Stretch]) -> Vec<Reading> {
+        let mut readings =
+            self.points.iter().map(|point| reading(series, point, point.steadier_placement())).collect_vec();
+        for (stretch, index) in
+            failing.iter().flat_map(|stretch| stretch.range.clone().map(move |index| (stretch, index)))
+        {
+            if let Some(placement) = stretch.placement {
+                readings[index] = reading(series, &self.points[index], placement);
+            }
+            readings[index].failed = true;
+        }
+        readings
+    }
+}
+
+fn reading(series: &Series, point: &Point, placement: usize) -> Reading {
+    let (size_bytes, [old, new]) =
+        (point.old.size_bytes, [point.old, point.new].map(|column| column.centre[placement]));
+    let launches = || point.old.times.iter().map(|pair| pair[placement]);
+    Reading {
+        at: size::show(size_bytes),
+        size_bytes: Some(size_bytes),
+        baseline_busbw_gbs: series.busbw(size_bytes, old.exp()),
+        busbw_gbs: series.busbw(size_bytes, new.exp()),
+        times: Some(Times {
+            new_us: new.exp(),
+            baseline_us: old.exp(),
+            baseline_band_us: [stats::least(launches()).exp(), stats::greatest(launches()).exp()],
+            spread_percent: None,
+            spread_limit_percent: None,
+        }),
+        change_percent: stats::change_percent(new - old),
+        limit_percent: -stats::change_percent(point.limit.value),
+        limit_source: point.limit.source,
+        failed: false,
+    }
+}
+
+/// A 95% interval for the change. Pooling over neighbouring sizes is counted as one more degree of freedom.
+fn interval(point: &Point, placement: usize) -> Option<[f64; 2]> {
+    // statrs loses accuracy beyond this, where the distribution is normal anyway.
+    const MOST_FREEDOM: f64 = 1e4;
+    let freedom = Some(point.old.freedom() + point.new.freedom()).filter(|&freedom| freedom > 0.0)?;
+    let reach =
+        StudentsT::new(0.0, 1.0, (freedom + 1.0).min(MOST_FREEDOM)).ok()?.inverse_cdf(0.975) * point.standard_error;
+    let slowdown = point.new.centre[placement] - point.old.centre[placement];
+    Some([slowdown + reach, slowdown - reach].map(stats::change_percent))
+}

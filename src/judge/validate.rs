@@ -1,0 +1,275 @@
+//! The comparison behind `validate`, `run` and `upgrade`.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::limits::{self, Tolerances};
+use super::noise::WIDEST_LIMIT;
+use super::sample::Sample;
+use super::speed::{Comparison, Direction, Excess, Rule};
+use super::{DEFAULT_TIE_PERCENT, Terms, causes, conclusion, coverage, figures, policy, rank, stability};
+use crate::baseline::Reference;
+use crate::model::report::{BaselineReport, Certainty, Judged, Report, SeriesReport};
+use crate::model::{Code, Collective, Evidence, Finding, Series, Status, Verdict, size, stats, words};
+
+/// A result this near its limit is too close to call.
+const CLOSE_TO_LIMIT: std::ops::Range<f64> = 0.7..1.15;
+
+#[derive(Clone, Copy)]
+pub enum Against<'a> {
+    /// `--no-baseline`
+    Nothing,
+    /// A baseline was wanted, and these findings say why there is none.
+    Missing(&'a [Finding]),
+    Baseline(&'a Reference),
+}
+
+/// Both sides must already be narrowed to the selection.
+pub fn validate(new: &Evidence, against: Against, terms: &Terms) -> Report {
+    let series = Series::group(new.measurements());
+    let tie_percent = new.experiment.tie_percent.unwrap_or(DEFAULT_TIE_PERCENT);
+    let mut report =
+        Report { findings: new.findings.clone(), winners: rank::rank(&series, tie_percent), ..Report::default() };
+    let reference = if let Against::Baseline(reference) = against { Some(reference) } else { None };
+    let profile = reference.map(|reference| reference.name.as_str());
+    match against {
+        Against::Baseline(reference) => Judge { new, reference, terms, report: &mut report }.all(&series, tie_percent),
+        // Without results there is nothing to find a baseline for, and another finding says so.
+        Against::Missing(_) if series.is_empty() && new.summaries.is_empty() && report.errors().next().is_some() => {}
+        Against::Missing(findings) => report.findings.extend_from_slice(findings),
+        Against::Nothing => {}
+    }
+    if report.series.is_empty() {
+        report.series = unjudged(new, &series, if reference.is_some() { "not compared" } else { "no baseline" });
+    }
+    report.findings.extend(terms.expected_nccl.iter().flat_map(|expected| coverage::library(new, expected)));
+    report.findings.extend(policy::check(terms, profile, new, &series));
+    let has_result = match against {
+        Against::Nothing => new.measurements().next().is_some() || !new.summaries.is_empty(),
+        _ => report.series.iter().any(|series| series.speed.judged),
+    };
+    policy::waive(terms, profile, &mut report.findings);
+    if report.errors().next().is_none() {
+        let is_absent = |wanted: &&Collective| {
+            terms.selection.includes(**wanted) && report.series.iter().all(|s| s.collective != **wanted)
+        };
+        let absent = terms.selection.only.iter().filter(is_absent).collect_vec();
+        let finding = |&collective| {
+            Finding::new(Code::MissingSeries, "--only names it, and it was not measured").about(collective)
+        };
+        report.findings.extend(absent.into_iter().map(|collective| finding(collective).note_if(terms.is_partial)));
+        report.findings.extend(
+            (!has_result).then(|| Finding::new(Code::NothingMeasured, "nothing was measured that could be judged")),
+        );
+    }
+    conclusion::conclude(report, new, reference.map(|reference| &reference.evidence), conclusion::of_comparison)
+}
+
+fn unjudged(evidence: &Evidence, series: &[Series], why: &str) -> Vec<SeriesReport> {
+    let of_figures = evidence.figures().unique_by(|figures| figures.collective).map(|figures| SeriesReport {
+        launches: 1,
+        peak_busbw_gbs: figures.peak(),
+        ..SeriesReport::new(figures.collective, None, why)
+    });
+    series.iter().map(|series| conclusion::described(series, why)).chain(of_figures).collect()
+}
+
+struct Judge<'a> {
+    new: &'a Evidence,
+    reference: &'a Reference,
+    terms: &'a Terms,
+    report: &'a mut Report,
+}
+
+impl Judge<'_> {
+    fn all(&mut self, new_series: &[Series], tie_percent: f64) {
+        let Reference { name, evidence: old, is_public, source, .. } = self.reference;
+        self.report.baseline =
+            Some(BaselineReport { name: name.clone(), public_reference: *is_public, source: source.clone() });
+        let faults =
+            old.findings.iter().filter(|finding| finding.is_error()).cloned().chain(coverage::unknown_collectives(old));
+        self.add(faults.map(|finding| Finding { message: format!("in the baseline: {}", finding.message), ..finding }));
+        self.add(coverage::unknown_collectives(self.new));
+        if let Some(finding) = [self.new, old]
+            .into_iter()
+            .find_map(coverage::mixed_hardware)
+            .or_else(|| coverage::other_hardware(old, self.new))
+        {
+            return self.add([finding]);
+        }
+        let old_series = Series::group(old.measurements());
+        let by_figures = self.by_figures(&old_series, new_series);
+        for (old, new) in coverage::pair(&old_series, new_series) {
+            match (old, new) {
+                (Some(any), _) | (_, Some(any)) if by_figures.contains(&any.key.collective) => {}
+                (Some(old), Some(new)) => self.series(old, new),
+                (Some(old), None) => {
+                    self.unmatched(old, Code::MissingSeries, "it is in the baseline and was not measured")
+                }
+                (None, Some(new)) => self.unmatched(new, Code::NotInBaseline, "the baseline does not hold it"),
+                (None, None) => {}
+            }
+        }
+        self.add(rank::changes(&old_series, new_series, tie_percent));
+        if self.report.series.iter().any(|series| series.speed.judged) {
+            self.add(coverage::unnamed_gpus(old, self.new));
+        }
+        if self.terms.policy.stability.required {
+            let unjudged = self.report.series.iter().filter(|series| series.speed.judged && !series.stability.judged);
+            let finding = |series: &SeriesReport| Finding {
+                series: Some(series.name.clone()),
+                ..Finding::new(Code::StabilityNotJudged, &series.stability.detail).about(series.collective)
+            };
+            self.add(unjudged.map(finding).collect_vec());
+        }
+    }
+
+    fn add(&mut self, findings: impl IntoIterator<Item = Finding>) {
+        self.report.findings.extend(findings);
+    }
+
+    /// Judges the collectives for which a side has only a summary's figures, and returns them.
+    fn by_figures(&mut self, old_series: &[Series], new_series: &[Series]) -> BTreeSet<Collective> {
+        let old = &self.reference.evidence;
+        let has_rows = |series: &[Series], collective| series.iter().any(|series| series.key.collective == collective);
+        let all = self.new.figures().chain(old.figures()).map(|figures| figures.collective);
+        let (with_rows, collectives): (BTreeSet<_>, BTreeSet<_>) =
+            all.partition(|&c| has_rows(old_series, c) && has_rows(new_series, c));
+        for &collective in &collectives {
+            let limit = Tolerances::new(self.terms, Some(self.reference), collective).of_figures();
+            let (series, findings) = figures::compare(collective, old, self.new, limit, self.terms.is_partial);
+            self.report.series.push(series);
+            self.add(findings);
+        }
+        if !collectives.is_empty() {
+            self.add([Finding::new(
+                Code::NotCompared,
+                "a summary without rows was judged by its average and peaks; sizes and stability were not checked",
+            )]);
+        }
+        // A summary of some other run beside the logs must not go unjudged.
+        for collective in with_rows.into_iter().filter(|&c| self.new.figures().any(|figures| figures.collective == c)) {
+            let summaries = Evidence { summaries: self.new.summaries.clone(), ..Evidence::default() };
+            let limit = Tolerances::new(self.terms, Some(self.reference), collective).of_figures();
+            let (_, findings) = figures::compare(collective, old, &summaries, limit, self.terms.is_partial);
+            self.add(findings.into_iter().map(|finding| Finding { series: None, ..finding }));
+        }
+        collectives
+    }
+
+    fn unmatched(&mut self, series: &Series, code: Code, message: &str) {
+        let key = &series.key;
+        // A launch that failed has a finding of its own.
+        let launches = self.new.launches.iter().chain(&self.reference.evidence.launches);
+        let failed = launches.filter(|launch| !launch.is_measurement() && launch.outcome.status != Status::NotOffered);
+        let is_explained =
+            failed.into_iter().any(|launch| launch.collective.is_none_or(|collective| collective == key.collective));
+        let is_unread =
+            self.report.errors().any(|finding| finding.collective.is_none() && finding.verdict() == Verdict::Invalid);
+        let is_left_out = code == Code::MissingSeries && self.terms.is_partial;
+        if !is_left_out && !is_unread {
+            self.report.series.push(match code {
+                Code::MissingSeries => SeriesReport::new(key.collective, Some(key), "not measured"),
+                _ => conclusion::described(series, "not in the baseline"),
+            });
+        }
+        if !is_explained && !is_unread {
+            self.add([Finding::new(code, message).of_series(key).note_if(self.terms.is_partial)]);
+        }
+    }
+
+    fn series(&mut self, old: &Series, new: &Series) {
+        let mut report =
+            SeriesReport { baseline_launches: old.measurements.len(), ..conclusion::described(new, "not compared") };
+        let mut findings = coverage::settings(&new.key, old.launches().chain(new.launches()));
+        findings.extend(
+            coverage::mixed_versions(new, "these launches")
+                .or(coverage::mixed_versions(old, "the baseline's launches")),
+        );
+        if !findings.iter().any(Finding::is_error) {
+            let differences = causes::differences(&old.launches().collect_vec(), &new.launches().collect_vec());
+            findings.extend(self.measure(old, new, &mut report));
+            for finding in findings.iter_mut().filter(|finding| finding.verdict() == Verdict::Regression) {
+                finding.causes = causes::as_causes(&differences);
+                finding.file = new.launches().next().map(|launch| launch.source.file.clone());
+            }
+            findings.extend(differences.into_iter().map(|finding| finding.of_series(&new.key)));
+        }
+        self.add(findings);
+        self.report.series.push(report);
+    }
+
+    fn measure(&self, old_series: &Series, series: &Series, report: &mut SeriesReport) -> Vec<Finding> {
+        let [old, new] = [old_series, series].map(|series| Sample::new(series.measurements.iter().copied()));
+        let are_at_odds = old.is_at_odds() || new.is_at_odds();
+        // Interference only ever slows a launch, so of two in a baseline the quicker is the machine.
+        let old = old.without_slower_of_two().unwrap_or(old);
+        let mut findings = coverage::sizes(series, &old, &new, self.terms.is_partial);
+        let tolerances = Tolerances::new(self.terms, Some(self.reference), series.key.collective);
+        let rule = Rule { tolerances: &tolerances, comparisons: 1 };
+        let comparison = Comparison::new(&old, &new, &rule);
+        if comparison.points.is_empty() {
+            return findings;
+        }
+        let (mut slower, faster) = (comparison.excess(Direction::Slower), comparison.excess(Direction::Faster));
+        report.certainty = certainty(&comparison, &slower, &faster, are_at_odds);
+        let quicker_alone_passes =
+            |quicker: Sample| Comparison::new(&old, &quicker, &rule).excess(Direction::Slower).stretches.is_empty();
+        if !slower.stretches.is_empty() && new.without_slower_of_two().is_some_and(quicker_alone_passes) {
+            slower.stretches.clear();
+            findings.push(Finding::new(
+                Code::TooNoisy,
+                "one launch is as fast as the baseline and the other is far slower; a third would decide",
+            ));
+        }
+        findings.extend(comparison.too_noisy().map(|(min, max)| {
+            let message = format!("the baseline's launches disagree too much at {}", size::show_range(min, max));
+            Finding::new(Code::TooNoisy, message).over(min, max)
+        }));
+        findings.extend(slower.stretches.iter().map(|stretch| comparison.finding(Code::Slower, series, stretch)));
+        let widest_gain = faster.stretches.iter().max_by_key(|stretch| stretch.range.len());
+        findings.extend(widest_gain.map(|stretch| comparison.finding(Code::Faster, series, stretch)));
+        for (side, sample) in [("in the baseline ", &old), ("", &new)] {
+            let message = format!("a slow launch {side}was set aside, of {}", sample.launches());
+            findings.extend(
+                sample
+                    .set_aside
+                    .iter()
+                    .map(|curve| Finding::new(Code::SlowLaunch, &message).at(&curve.measurement.launch.source)),
+            );
+        }
+        let threshold = limits::stability_threshold(self.terms, Some(self.reference), &self.new.experiment);
+        let stability = stability::judge(&series.key, &old, &new, threshold);
+        report.readings = comparison.readings(series, &slower.stretches);
+        for reading in &mut report.readings {
+            if let Some((times, spread)) =
+                reading.times.as_mut().zip(reading.size_bytes.and_then(|size| stability.spreads.get(&size)))
+            {
+                (times.spread_percent, times.spread_limit_percent) = (Some(spread.0), Some(spread.1));
+            }
+        }
+        let failed = report.readings.iter().filter(|reading| reading.failed);
+        report.reading =
+            failed.min_by(|a, b| a.change_percent.total_cmp(&b.change_percent)).or(report.readings.last()).cloned();
+        report.speed = Judged::yes(format!("at {}", words::count(report.readings.len(), "size")));
+        report.stability = stability.judged;
+        findings.into_iter().map(|finding| finding.of_series(&series.key)).chain(stability.findings).collect()
+    }
+}
+
+fn certainty(comparison: &Comparison, slower: &Excess, faster: &Excess, are_at_odds: bool) -> Certainty {
+    // A leap may be the other side's congestion, which could hide a real drop.
+    let leaps = faster.stretches.iter().any(|stretch| {
+        let beyond_widest = |point: &super::speed::Point| {
+            point.old.time_us().ln() - point.new.time_us().ln() - WIDEST_LIMIT.at(point.old.latency_share)
+        };
+        stats::median(comparison.points[stretch.range.clone()].iter().map(beyond_widest)) > 0.0
+    });
+    match slower.pressure {
+        pressure if are_at_odds || CLOSE_TO_LIMIT.contains(&pressure) || comparison.is_blunted() => Certainty::InDoubt,
+        pressure if pressure > 1.0 => Certainty::Slower,
+        _ if leaps => Certainty::Leapt,
+        _ => Certainty::Settled,
+    }
+}
