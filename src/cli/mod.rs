@@ -1,0 +1,109 @@
+//! The command line: a file for each command, combining the stages.
+
+mod baseline;
+mod console;
+mod fleet;
+mod history;
+mod ingest;
+mod options;
+mod outputs;
+mod probe;
+mod rank;
+mod run;
+mod schema;
+mod stability;
+mod sweep;
+mod upgrade;
+mod validate;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::baseline::Store;
+use crate::model::{Result, Verdict};
+
+const EXIT_CODES: &str = "\
+Exit codes: 0 pass, 1 regression, 2 invalid, 3 no verdict, 4 broken.
+
+Example:
+  nccl-gate validate logs/ --junit junit.xml";
+
+/// A regression gate for GPU collective performance
+#[derive(Parser)]
+#[command(name = "nccl-gate", version, after_help = EXIT_CODES, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// The folder of your baselines
+    #[arg(long, global = true, value_name = "DIR", default_value = "baselines", help_heading = "Baseline")]
+    baselines: PathBuf,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Validate(validate::Validate),
+    Run(run::Run),
+    Upgrade(upgrade::Upgrade),
+    /// Record, list, show and compare baselines
+    #[command(subcommand, after_help = "Example:\n  nccl-gate baseline save 8xh100 logs/ --reason 'first baseline'")]
+    Baseline(baseline::Baseline),
+    Ingest(ingest::Ingest),
+    Stability(stability::Stability),
+    Rank(rank::Rank),
+    Fleet(fleet::Fleet),
+    History(history::History),
+    Probe(probe::Probe),
+    /// List and print the built-in JSON Schemas
+    #[command(subcommand, after_help = "Example:\n  nccl-gate schema show summary@0.1.0")]
+    Schema(schema::Schema),
+    /// Print a shell's completion script
+    #[command(
+        after_help = "Example:\n  nccl-gate completions bash > ~/.local/share/bash-completion/completions/nccl-gate"
+    )]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page, or write one for each command
+    #[command(after_help = "Example:\n  nccl-gate man --out ~/.local/share/man/man1")]
+    Man {
+        /// The folder to write all the pages to
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+    },
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, baselines } = Cli::parse();
+    let store = Store { folder: baselines };
+    let done = |result: Result<()>| result.map_or_else(console::refuse, |()| Verdict::Pass);
+    let verdict = match command {
+        Command::Validate(command) => command.execute(&store),
+        Command::Run(command) => command.execute(&store),
+        Command::Upgrade(command) => command.execute(&store),
+        Command::Fleet(command) => command.execute(),
+        Command::History(command) => command.execute(),
+        Command::Baseline(command) => done(command.execute(&store)),
+        Command::Ingest(command) => done(command.execute()),
+        Command::Stability(command) => done(command.execute(&store)),
+        Command::Rank(command) => done(command.execute()),
+        Command::Probe(command) => done(command.execute()),
+        Command::Schema(command) => done(command.execute()),
+        Command::Completions { shell } => done(completions(shell)),
+        Command::Man { out } => done(man(out)),
+    };
+    ExitCode::from(verdict.exit_code())
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "nccl-gate", &mut script);
+    console::print(script)
+}
+
+fn man(out: Option<PathBuf>) -> Result<()> {
+    let Some(folder) = out else { return console::stream(|out| clap_mangen::Man::new(Cli::command()).render(out)) };
+    let written = std::fs::create_dir_all(&folder).and_then(|()| clap_mangen::generate_to(Cli::command(), &folder));
+    Ok(written.map_err(|error| crate::model::Finding::unwritable(folder.display(), &error))?)
+}

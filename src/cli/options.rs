@@ -1,0 +1,175 @@
+//! The options that several commands share.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use itertools::Itertools;
+use semver::VersionReq;
+
+use super::console;
+use crate::baseline::{self, Reference, Store};
+use crate::ingest;
+use crate::judge::{self, Against, Terms};
+use crate::model::policy::{Limits, Percent};
+use crate::model::report::Report;
+use crate::model::variable::quoted;
+use crate::model::{Collective, Evidence, Finding, Refusal, Result, Selection, Verdict};
+
+#[derive(Args)]
+pub struct Inputs {
+    /// Logs, summaries, folders or archives; `-` is standard input
+    #[arg(required = true, value_name = "INPUT")]
+    pub paths: Vec<PathBuf>,
+    /// The collective of old logs that fit more than one
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub collective: Vec<Collective>,
+    #[command(flatten)]
+    pub selection: SelectionOptions,
+}
+
+impl Inputs {
+    pub fn read(&self) -> Evidence {
+        let mut evidence = ingest::read(&self.paths, &self.collective);
+        evidence.narrow(&self.selection.get());
+        evidence
+    }
+
+    /// For commands that report on results without judging them. A broken run is mentioned, and only invalid input refused.
+    pub fn read_valid(&self) -> Result<Evidence> {
+        let evidence = self.read();
+        Refusal::on_errors(evidence.findings.iter().filter(|finding| finding.verdict() == Verdict::Invalid).cloned())?;
+        console::tell(evidence.findings.iter().map(|finding| finding.clone().note_if(true)).collect());
+        Ok(evidence)
+    }
+
+    /// As they would be typed again.
+    pub fn typed(&self) -> String {
+        match self.paths.len() {
+            ..=3 => self.paths.iter().map(|path| quoted(&path.to_string_lossy())).join(" "),
+            _ => "INPUT...".to_owned(),
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct SelectionOptions {
+    /// Use only these collectives
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    only: Vec<Collective>,
+    /// Leave out these collectives
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    skip: Vec<Collective>,
+}
+
+impl SelectionOptions {
+    pub fn get(&self) -> Selection {
+        Selection { only: self.only.clone(), skip: self.skip.clone() }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Limits")]
+pub struct LimitOptions {
+    /// The loss of bandwidth to accept at bandwidth-bound sizes [default: 2]
+    #[arg(long, value_name = "PERCENT")]
+    tolerance: Option<Percent>,
+    /// The loss to accept at latency-bound sizes [default: 9]
+    #[arg(long, value_name = "PERCENT")]
+    latency_tolerance: Option<Percent>,
+    /// The spread of repeated timings to accept [default: 5]
+    #[arg(long, value_name = "PERCENT")]
+    stability_threshold: Option<Percent>,
+}
+
+impl LimitOptions {
+    pub fn get(&self) -> Limits {
+        Limits {
+            tolerance_percent: self.tolerance,
+            latency_tolerance_percent: self.latency_tolerance,
+            stability_threshold_percent: self.stability_threshold,
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct PolicyOptions {
+    #[command(flatten)]
+    limits: LimitOptions,
+    /// The policy file [default: nccl-gate.toml, if it exists]
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+}
+
+impl PolicyOptions {
+    pub fn terms(&self, selection: &SelectionOptions) -> Result<Terms> {
+        Ok(Terms {
+            limits: self.limits.get(),
+            policy: baseline::load_policy(self.policy.as_deref())?,
+            selection: selection.get(),
+            today: baseline::today(),
+            ..Terms::default()
+        })
+    }
+}
+
+/// What `validate`, `run` and `upgrade` judge by.
+#[derive(Args)]
+#[command(next_help_heading = "Baseline")]
+pub struct GateOptions {
+    /// A profile's name, a baseline file or any results [default: the profile for the hardware]
+    #[arg(long, value_name = "NAME|PATH")]
+    pub baseline: Option<String>,
+    /// Check form, consistency and correctness alone
+    #[arg(long, conflicts_with = "baseline")]
+    pub no_baseline: bool,
+    /// Accept a run that covers only part of the baseline
+    #[arg(long)]
+    partial: bool,
+    /// The NCCL that must have been loaded: exactly `2.27.3`, or a requirement such as `>=2.27`
+    #[arg(long, value_name = "REQ", value_parser = nccl_requirement)]
+    expect_nccl: Option<VersionReq>,
+    #[command(flatten)]
+    policy: PolicyOptions,
+}
+
+/// To semver a bare version also allows later ones, which is not what anyone testing an upgrade means.
+fn nccl_requirement(text: &str) -> Result<VersionReq, semver::Error> {
+    let bare = text.trim().trim_start_matches('v');
+    match bare.starts_with(|c: char| c.is_ascii_digit()) && !bare.contains([',', '*']) {
+        true => format!("={}", bare.split(['-', '+']).next().unwrap_or(bare)).parse(),
+        false => text.parse(),
+    }
+}
+
+impl GateOptions {
+    pub fn terms(&self, selection: &SelectionOptions) -> Result<Terms> {
+        Ok(Terms { is_partial: self.partial, expected_nccl: self.expect_nccl.clone(), ..self.policy.terms(selection)? })
+    }
+
+    /// The baseline that `--baseline` names.
+    pub fn named(&self, store: &Store, collectives: &[Collective], terms: &Terms) -> Result<Option<Reference>> {
+        self.baseline.as_ref().map(|name| Ok(store.resolve(name, collectives)?.narrowed(&terms.selection))).transpose()
+    }
+
+    /// Judges against the named baseline, or else the one for the hardware.
+    pub fn judge(
+        &self,
+        evidence: &Evidence,
+        named: Result<Option<&Reference>, &[Finding]>,
+        store: &Store,
+        terms: &Terms,
+        inputs: &str,
+    ) -> Report {
+        let selected;
+        let against = match named {
+            _ if self.no_baseline => Against::Nothing,
+            Ok(Some(reference)) => Against::Baseline(reference),
+            Err(findings) => Against::Missing(findings),
+            Ok(None) => {
+                selected = store.select_for(evidence, inputs).map(|reference| reference.narrowed(&terms.selection));
+                selected.as_ref().map_or_else(|refusal| Against::Missing(&refusal.0), Against::Baseline)
+            }
+        };
+        judge::validate(evidence, against, terms)
+    }
+}

@@ -1,0 +1,105 @@
+//! Writes every report that was asked for, whatever the verdict.
+
+use std::env;
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use super::console;
+use crate::baseline::write_atomically;
+use crate::model::report::Report;
+use crate::model::{Code, Finding, Refusal, Result, Verdict};
+use crate::{ingest, judge, report};
+
+#[derive(Args)]
+#[command(next_help_heading = "Reports")]
+pub struct Outputs {
+    /// Write JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Write the whole report as JSON
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Write Markdown, for a pull request
+    #[arg(long, value_name = "FILE")]
+    markdown: Option<PathBuf>,
+    /// Write one HTML file with charts
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+}
+
+type Render = fn(&Report) -> String;
+
+impl Outputs {
+    fn asked(&self) -> impl Iterator<Item = (&'static str, &Path, Render)> {
+        let all: [(_, _, Render); 4] = [
+            ("junit", &self.junit, report::junit),
+            ("json", &self.json, report::json),
+            ("markdown", &self.markdown, report::markdown),
+            ("html", &self.html, report::html),
+        ];
+        all.into_iter().filter_map(|(name, path, render)| Some((name, path.as_deref()?, render)))
+    }
+
+    /// Writes each report as that of an unfinished run. A bad path then fails before any GPU time is spent, and a
+    /// run that is killed leaves no earlier pass behind.
+    pub fn reserve(&self, inputs: &[PathBuf]) -> Result<()> {
+        let unfinished = judge::refused(Refusal::new(Code::Cancelled, "the run did not finish"));
+        Refusal::on_errors(self.write(&unfinished, inputs))
+    }
+
+    fn write(&self, report: &Report, inputs: &[PathBuf]) -> Vec<Finding> {
+        let write = |(_, path, render): (_, _, Render)| write_output(path, render(report).as_bytes(), inputs);
+        self.asked().map(write).filter_map(Result::err).flat_map(|refusal| refusal.0).collect()
+    }
+
+    /// Writes the files, prints the report and tells GitHub. `inputs` are never overwritten.
+    pub fn publish(&self, result: Result<Report>, inputs: &[PathBuf]) -> Verdict {
+        let mut report = result.unwrap_or_else(judge::refused);
+        let failures = self.write(&report, inputs);
+        if !failures.is_empty() {
+            // The other reports must agree with the exit code.
+            report = judge::amend(report, failures);
+            self.write(&report, inputs);
+        }
+        let printed = console::print_styled(&report::terminal(&report)).and_then(|()| self.tell_github(&report));
+        printed.err().map_or(report.verdict, |refusal| console::refuse(refusal).max(report.verdict))
+    }
+
+    fn tell_github(&self, report: &Report) -> Result<()> {
+        if env::var_os("GITHUB_ACTIONS").is_none_or(|value| value != "true") {
+            return Ok(());
+        }
+        let written = self.asked().filter(|(_, path, _)| path.is_file());
+        let paths: Vec<_> = written.map(|(name, path, _)| (name, path.display().to_string())).collect();
+        append("GITHUB_OUTPUT", &report::github::outputs(report, &paths));
+        append("GITHUB_STEP_SUMMARY", &format!("\n{}", report::markdown(report)));
+        console::print(report::github::annotations(report))
+    }
+}
+
+/// In a container the runner's files may be out of reach, which is no reason to change the verdict.
+fn append(variable: &str, text: &str) {
+    // GitHub drops a step's whole summary when it is larger.
+    const MOST_BYTES: u64 = 1 << 20;
+    let Some(path) = env::var_os(variable).filter(|path| !path.is_empty()) else { return };
+    if fs::metadata(&path).map_or(0, |file| file.len()) + text.len() as u64 > MOST_BYTES {
+        console::say(&format!("warning: {variable} has no room left for this report"));
+    } else if let Err(error) =
+        File::options().append(true).create(true).open(path).and_then(|mut file| file.write_all(text.as_bytes()))
+    {
+        console::say(&format!("warning: {variable} cannot be written: {error}"));
+    }
+}
+
+/// Writes a file that the user named, unless that would destroy an input or a baseline.
+pub fn write_output(path: &Path, content: &[u8], inputs: &[PathBuf]) -> Result<()> {
+    let is_input = |own: PathBuf| inputs.iter().any(|input| input.canonicalize().is_ok_and(|input| input == own));
+    if path.is_file() && (path.canonicalize().is_ok_and(is_input) || ingest::is_baseline(path)) {
+        let finding = Finding::new(Code::Unwritable, "is an input or a baseline, so it was not overwritten");
+        return Err(finding.in_file(path.display()).into());
+    }
+    write_atomically(path, content)
+}

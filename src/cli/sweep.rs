@@ -1,0 +1,199 @@
+//! What `run` and `upgrade` share: choosing the plan, preparing to launch, and finding what is in doubt.
+
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use itertools::Itertools;
+
+use super::console;
+use super::options::{GateOptions, SelectionOptions};
+use super::outputs::Outputs;
+use crate::baseline::{Reference, Store};
+use crate::judge::{self, Terms};
+use crate::model::report::Report;
+use crate::model::{Code, Command, Evidence, Probe, Profile, Refusal, Result, Series, Verdict, words};
+use crate::report::text::plain_lines;
+use crate::sweep::{self, Binaries, Environment, Launcher, Plan, Runner, Side, schedule};
+
+#[derive(Args)]
+pub struct SweepOptions {
+    /// A TOML plan or an experiment manifest [default: the baseline's sweep, else one sized to the GPUs]
+    #[arg(conflicts_with = "flags")]
+    plan: Option<PathBuf>,
+    /// Flags for nccl-tests, in place of a plan
+    #[arg(last = true, value_name = "NCCL-TESTS FLAGS")]
+    flags: Vec<String>,
+    /// The folder of the nccl-tests binaries [default: the PATH]
+    #[arg(long, value_name = "DIR")]
+    tests_dir: Option<PathBuf>,
+    /// A new folder for the logs, the manifest and the summary
+    #[arg(long, value_name = "DIR")]
+    pub out: PathBuf,
+    /// Launch each series exactly this often [default: until the result is clear]
+    #[arg(long, value_name = "N")]
+    pub launches: Option<NonZeroU16>,
+    /// What starts the ranks, such as 'mpirun -np 16 -N 8' or 'srun -n 16'
+    #[arg(long, value_name = "COMMAND", allow_hyphen_values = true)]
+    launcher: Option<String>,
+    /// The longest that one launch may take
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = duration)]
+    timeout: Duration,
+    /// Print the commands, and run nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub selection: SelectionOptions,
+    #[command(flatten)]
+    pub gate: GateOptions,
+    #[command(flatten)]
+    outputs: Outputs,
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().map(Duration::from_secs);
+    let parsed = seconds.or_else(|| text.parse::<jiff::SignedDuration>().ok()?.try_into().ok());
+    parsed.filter(|time| !time.is_zero()).ok_or_else(|| "expected a time such as 90s, 10m or 1h".to_owned())
+}
+
+/// Everything that is settled before the first launch.
+pub struct Setup {
+    pub terms: Terms,
+    /// The baseline that `--baseline` names.
+    pub named: Option<Reference>,
+    pub plan: Plan,
+    pub runner: Runner,
+    probe: Probe,
+}
+
+impl SweepOptions {
+    pub fn set_up(&self, store: &Store, environment: &Environment) -> Result<Setup> {
+        let terms = self.gate.terms(&self.selection)?;
+        let named = self.gate.named(store, &[], &terms)?;
+        Refusal::on_errors(named.iter().flat_map(|reference| reference.evidence.findings.iter().cloned()))?;
+        let (launcher, binaries) =
+            (Launcher::new(self.launcher.as_deref())?, Binaries::find(self.tests_dir.as_deref()));
+        let probe = sweep::probe(&binaries);
+        let presumed = presumed_profile(&probe, &launcher).filter(|_| named.is_none() && !self.gate.no_baseline);
+        let presumed = presumed.and_then(|profile| store.select(&profile, "").ok());
+        let replayed = named.as_ref().or(presumed.as_ref()).filter(|reference| !reference.sweep.is_empty());
+        let collectives = || match (terms.selection.only.clone(), replayed) {
+            (only, _) if !only.is_empty() => Ok(only),
+            (_, Some(reference)) => {
+                Ok(reference.evidence.launches.iter().filter_map(|launch| launch.collective).unique().collect())
+            }
+            _ => binaries.usual(),
+        };
+        let plan = match (&self.plan, replayed) {
+            (Some(path), _) => Plan::read(path)?,
+            _ if !self.flags.is_empty() => Plan::of_flags(&self.flags, &collectives()?)?,
+            (None, Some(reference)) => replay(reference, &launcher)?,
+            (None, None) => {
+                let collectives = collectives()?;
+                let memory = probe.probed_gpus.iter().filter_map(|gpu| gpu.memory_bytes).min();
+                Plan::first_day(
+                    &collectives,
+                    gpus_per_process(&probe, &launcher)?,
+                    memory,
+                    binaries.knows(collectives[0], environment)("-N"),
+                )
+            }
+        };
+        let mut plan = plan.narrowed(&terms.selection)?;
+        if !self.dry_run {
+            binaries.check_has_all(&plan)?;
+            launcher.check_is_installed()?;
+        }
+        binaries.fit(&mut plan, environment)?;
+        Ok(Setup { terms, named, plan, runner: Runner::new(launcher, binaries, self.timeout), probe })
+    }
+
+    /// Makes sure of the folders and report paths, before any GPU time is spent.
+    pub fn open(&self, setup: &mut Setup, sides: &[Side]) -> Result<()> {
+        Side::check_is_free(&self.out)?;
+        self.outputs.reserve(&self.read())?;
+        setup.runner.catch_signals()?;
+        sides.iter().try_for_each(|side| side.open(&setup.probe))?;
+        let busy = setup.probe.probed_gpus.iter().positions(|gpu| !gpu.processes.is_empty()).collect_vec();
+        let busy = (!busy.is_empty())
+            .then(|| format!("other processes are using GPU {}, which will disturb the timings", words::list(busy)));
+        busy.into_iter()
+            .chain(Environment::logging_warning())
+            .for_each(|warning| console::say(&format!("warning: {warning}")));
+        Ok(())
+    }
+
+    fn read(&self) -> Vec<PathBuf> {
+        self.plan.iter().cloned().chain(self.gate.baseline.iter().map(PathBuf::from)).collect()
+    }
+
+    /// Publishes the report. A dry run has none, unless it was refused.
+    pub fn finish(&self, result: Result<Option<Report>>) -> Verdict {
+        result.transpose().map_or(Verdict::Pass, |result| self.outputs.publish(result, &self.read()))
+    }
+}
+
+/// The profile that a launch will have, as far as can be told from this host.
+fn presumed_profile(probe: &Probe, launcher: &Launcher) -> Option<Profile> {
+    let local = probe.profile()?;
+    Some(Profile { nodes: launcher.processes().unwrap_or(1).div_ceil(local.gpus_per_node), ..local })
+}
+
+fn replay(reference: &Reference, launcher: &Launcher) -> Result<Plan> {
+    let plan = Plan::of_sweep(&reference.name, &reference.sweep)?;
+    let wanted = reference.evidence.launches.iter().map(|launch| u64::from(launch.hardware.gpus())).max();
+    let per_process = plan.launches.iter().map(|command| command.flags.gpus_per_process()).max();
+    match (wanted.zip(per_process).and_then(|(ranks, each)| ranks.checked_div(each)), launcher.processes()) {
+        (Some(needed), Some(given)) if needed != u64::from(given) => {
+            let message = format!(
+                "the sweep of {} needs {needed} processes, and this would start {given}; see --launcher",
+                reference.name
+            );
+            Err(Refusal::new(Code::BadUsage, message))
+        }
+        _ => Ok(plan),
+    }
+}
+
+/// Under a launcher, each process takes one GPU.
+fn gpus_per_process(probe: &Probe, launcher: &Launcher) -> Result<u32> {
+    let visible = || std::env::var("CUDA_VISIBLE_DEVICES").ok().map(|list| list.split_terminator(',').count());
+    match Some(probe.probed_gpus.len()).filter(|&count| count > 0).or_else(visible) {
+        _ if !launcher.is_local() => Ok(1),
+        Some(count @ 1..) => Ok(count as u32),
+        _ => {
+            let why = probe.problem.as_deref().unwrap_or("no GPU is visible");
+            Err(Refusal::new(
+                Code::BadUsage,
+                format!("no sweep can be sized, since {why}; give a plan, --baseline, or flags after --"),
+            ))
+        }
+    }
+}
+
+pub fn print_rehearsal(plan: &Plan, commands: impl Iterator<Item = String>) -> Result<Option<Report>> {
+    let skipped = plan.skipped.iter().map(|command| format!("# skipped, since NCCL does not offer it: {command}"));
+    console::print(plain_lines(&commands.chain(skipped).join("\n"))).map(|()| None)
+}
+
+/// The commands whose series need another launch.
+pub fn in_doubt(report: &Report, evidence: &Evidence, side: &Side, runner: &Runner, is_paired: bool) -> Vec<Command> {
+    let doubts = |series: Series<'_>| {
+        let is_its = |listed: &&crate::model::report::SeriesReport| {
+            listed.key.as_ref().map_or(listed.collective == series.key.collective, |key| *key == series.key)
+        };
+        let (certainty, command) =
+            (report.series.iter().find(is_its)?.certainty, side.command_of(series.launches().next()?)?);
+        (runner.can_launch(command) && schedule::wants_another(certainty, side.launches_of(command), is_paired))
+            .then(|| command.clone())
+    };
+    Series::group(evidence.measurements()).into_iter().filter_map(doubts).unique().collect()
+}
+
+/// Writes each side's summary, and completes the report.
+pub fn close(report: Report, runner: &Runner, sides: &[(&Side, &Evidence)]) -> Option<Report> {
+    let failures =
+        sides.iter().filter_map(|(side, evidence)| side.write_summary(evidence).err()).flat_map(|refusal| refusal.0);
+    Some(judge::amend(Report { gpu_seconds: Some(runner.gpu_time.as_secs_f64()), ..report }, failures))
+}

@@ -1,0 +1,38 @@
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::options::{GateOptions, Inputs};
+use super::outputs::Outputs;
+use crate::baseline::Store;
+use crate::model::report::Report;
+use crate::model::{Result, Verdict};
+
+/// Judge results against a baseline
+#[derive(Args)]
+#[command(after_help = "Examples:
+  nccl-gate validate logs/ --junit junit.xml
+  nccl-gate validate new.log --baseline old.log --html report.html")]
+pub struct Validate {
+    #[command(flatten)]
+    inputs: Inputs,
+    #[command(flatten)]
+    gate: GateOptions,
+    #[command(flatten)]
+    outputs: Outputs,
+}
+
+impl Validate {
+    pub fn execute(&self, store: &Store) -> Verdict {
+        let read: Vec<PathBuf> =
+            self.inputs.paths.iter().cloned().chain(self.gate.baseline.iter().map(PathBuf::from)).collect();
+        self.outputs.publish(self.report(store), &read)
+    }
+
+    fn report(&self, store: &Store) -> Result<Report> {
+        let terms = self.gate.terms(&self.inputs.selection)?;
+        let (evidence, named) = (self.inputs.read(), self.gate.named(store, &self.inputs.collective, &terms));
+        let named = named.as_ref().map(Option::as_ref).map_err(|refusal| refusal.0.as_slice());
+        Ok(self.gate.judge(&evidence, named, store, &terms, &self.inputs.typed()))
+    }
+}

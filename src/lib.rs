@@ -1,0 +1,15 @@
+//! A regression gate for GPU collective performance.
+//!
+//! Data flows one way through the modules: [`ingest`] reads results, [`baseline`] finds what to compare them with,
+//! [`judge`] makes a report, and [`report`] renders it. [`sweep`] produces fresh results, and [`cli`] combines them.
+//! The command line and the file formats are the stable interface; this library is not.
+
+pub mod baseline;
+pub mod cli;
+pub mod ingest;
+pub mod judge;
+pub mod limits;
+pub mod model;
+pub mod report;
+pub mod schema;
+pub mod sweep;

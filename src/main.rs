@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    nccl_gate::cli::main()
+}

@@ -1,0 +1,133 @@
+//! The report as one HTML file that needs no network and no scripts.
+
+mod chart;
+mod heat_map;
+mod plots;
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::overview::{self, remainder, verdict_word};
+use super::tables::{self, Format, Table};
+use super::text::plain;
+use crate::model::report::Report;
+use crate::model::{Code, Finding, Verdict};
+
+/// A page with more than this is slow to open and is not read. The JSON report has everything.
+const MOST_PLOTTED: usize = 60;
+const MOST_LISTED: usize = 500;
+
+pub fn html(report: &Report) -> String {
+    let verdict = verdict_word(report.verdict);
+    let (changes, notes): (Vec<_>, Vec<_>) = report.notes().partition(|note| note.code == Code::Changed);
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
+                title { "nccl-gate: " (verdict) }
+                style { (PreEscaped(include_str!("style.css"))) }
+            }
+            body {
+                (chart::definitions())
+                header class=(report.verdict) {
+                    h1 { b { (verdict) } " " (plain(&report.headline)) }
+                    @for line in overview::context(report) { p.faint { (plain(&line)) } }
+                }
+                (findings(report, &report.errors().collect::<Vec<_>>()))
+                @for remedy in overview::remedies(report).take(3) { p { b { "Next: " } (with_code(remedy)) } }
+                @if let Some(fleet) = &report.fleet { (section("Nodes", heat_map::maps(fleet))) }
+                (section("Over time", plots::timelines(&report.timelines[..report.timelines.len().min(MOST_PLOTTED)])))
+                (section("Speed", speed(report)))
+                (section("Stability", stability(report)))
+                (section("Fastest variant by size", table(&tables::winners(&report.winners, Format::Table))))
+                (section("What changed", findings(report, &changes)))
+                (section("Notes", findings(report, &notes)))
+                (section("Provenance", provenance(report)))
+            }
+        }
+    };
+    page.into_string() + "\n"
+}
+
+fn section(title: &str, body: Markup) -> Markup {
+    html! { @if !body.0.is_empty() { h2 { (title) } (body) } }
+}
+
+/// Shows the backquoted parts of one of our own sentences as code.
+fn with_code(sentence: &str) -> Markup {
+    html! { @for (index, part) in sentence.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
+}
+
+fn findings(report: &Report, findings: &[&Finding]) -> Markup {
+    html! {
+        @if !findings.is_empty() {
+            ul {
+                @for finding in findings.iter().take(MOST_LISTED) {
+                    li class=(finding.verdict()) {
+                        span.tone[finding.is_error()].faint[!finding.is_error()] { (finding.code) }
+                        " " (plain(&overview::statement(report, finding)))
+                        @if let Some(location) = finding.location() { " " span.faint { (plain(&location.to_string())) } }
+                        @if !finding.causes.is_empty() { ul { @for cause in &finding.causes { li { "changed: " (plain(cause)) } } } }
+                    }
+                }
+                @if let Some(more) = remainder(findings.len(), MOST_LISTED, "in the JSON report") { li { (more) } }
+            }
+        }
+    }
+}
+
+fn table(table: &Table) -> Markup {
+    let is_numeric: Vec<bool> = (0..table.columns.len()).map(|column| table.is_numeric(column)).collect();
+    html! {
+        @if !table.rows.is_empty() {
+            div.scroll { table {
+                tr { @for (name, &right) in table.columns.iter().zip(&is_numeric) { th.number[right] { (name.replace('_', " ")) } } }
+                @for row in table.rows.iter().take(MOST_LISTED) {
+                    tr { @for (cell, &right) in row.iter().zip(&is_numeric) { td.number[right] { (plain(cell)) } } }
+                }
+            } }
+        }
+    }
+}
+
+fn speed(report: &Report) -> Markup {
+    let mut plotted = overview::ranked(report);
+    plotted.retain(|(series, _)| series.readings.iter().any(|reading| reading.times.is_some()));
+    html! {
+        (table(&overview::table(report, MOST_LISTED)))
+        @for &(series, verdict) in plotted.iter().take(MOST_PLOTTED) {
+            details open[verdict != Verdict::Pass || report.verdict == Verdict::Pass] class=(verdict) {
+                summary { (plain(&series.name)) " " span.tone { (verdict_word(verdict)) } }
+                div.charts { (plots::speed(series)) }
+            }
+        }
+        @if let Some(more) = remainder(plotted.len(), MOST_PLOTTED, "series in the JSON report") { p { (more) } }
+    }
+}
+
+fn stability(report: &Report) -> Markup {
+    let compared = || report.series.iter().filter(|series| !series.readings.is_empty());
+    let row = |series: &crate::model::report::SeriesReport| {
+        let judged = if series.stability.judged { "judged" } else { "not judged:" };
+        vec![series.label.clone(), format!("{judged} {}", series.stability.detail)]
+    };
+    html! {
+        (table(&Table { columns: vec!["series", "stability"], rows: compared().map(row).collect() }))
+        @if compared().any(|series| series.stability.judged) {
+            p {}
+            div.charts { @for series in compared().filter(|s| s.stability.judged).take(MOST_PLOTTED) { (plots::spread(series)) } }
+        }
+    }
+}
+
+fn provenance(report: &Report) -> Markup {
+    html! {
+        (table(&overview::provenance(report)))
+        @if let Some(source) = report.baseline.as_ref().and_then(|baseline| baseline.source.as_ref()) {
+            p.faint { "The baseline's source: " (plain(source)) }
+        }
+        p.faint { "nccl-gate " (env!("CARGO_PKG_VERSION")) }
+    }
+}

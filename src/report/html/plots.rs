@@ -1,0 +1,119 @@
+//! What is plotted for a series.
+
+use itertools::Itertools;
+use maud::{Markup, html};
+
+use super::chart::{Chart, Line};
+use crate::model::report::{Reading, SeriesReport, Timeline, Times};
+use crate::model::size;
+use crate::model::words::figure;
+
+const MOST_TICKS: usize = 6;
+
+type Point<'a> = (u64, &'a Reading, Times);
+
+fn points(series: &SeriesReport) -> Vec<Point<'_>> {
+    series.readings.iter().filter_map(|reading| Some((reading.size_bytes?, reading, reading.times?))).collect()
+}
+
+/// A chart over the sizes, with the ranges for which `is_failing` holds hatched.
+fn by_size(title: &str, points: &[Point], is_failing: impl Fn(&Point) -> bool) -> Chart {
+    let is_linear = points.len() > 2 && points[1].0 - points[0].0 == points[2].0 - points[1].0;
+    let position = |bytes: u64| if is_linear { bytes as f64 } else { (bytes as f64).log2() };
+    let ticks = points.iter().rev().step_by(points.len().div_ceil(MOST_TICKS).max(1));
+    let failing = points.iter().positions(is_failing).collect_vec();
+    let range = |indices: &[usize]| {
+        let (first, last) = (indices[0], indices[indices.len() - 1]);
+        (first..last + 1, size::show_range(points[first].0, points[last].0))
+    };
+    Chart {
+        title: title.to_owned(),
+        positions: points.iter().map(|point| position(point.0)).collect(),
+        ticks: ticks.map(|(bytes, reading, _)| (position(*bytes), reading.at.clone())).collect(),
+        failing: failing.chunk_by(|a, b| b - a == 1).map(range).collect(),
+        ..Chart::default()
+    }
+}
+
+fn line(class: &'static str, label: &'static str, points: &[Point], value: fn(&Point) -> f64) -> Line {
+    Line { class, label, values: points.iter().map(value).collect() }
+}
+
+pub fn speed(series: &SeriesReport) -> Markup {
+    let points = points(series);
+    let chart = |title, hover: fn(&Point) -> String| Chart {
+        hovers: points.iter().map(|point| format!("{}: {}", point.1.at, hover(point))).collect(),
+        ..by_size(title, &points, |point| point.1.failed)
+    };
+    let as_bandwidth = |(_, reading, times): &Point| {
+        times.baseline_band_us.map(|us| reading.baseline_busbw_gbs * times.baseline_us / us)
+    };
+    let bandwidth = Chart {
+        anchor: Some(0.0),
+        band: points.iter().map(as_bandwidth).collect(),
+        lines: vec![
+            line("old", "baseline", &points, |p| p.1.baseline_busbw_gbs),
+            line("new", "new", &points, |p| p.1.busbw_gbs),
+        ],
+        ..chart("Bus bandwidth, GB/s", |p| {
+            format!("{} -> {} GB/s", figure(p.1.baseline_busbw_gbs), figure(p.1.busbw_gbs))
+        })
+    };
+    let latency = Chart {
+        is_logarithmic: true,
+        band: points.iter().map(|point| point.2.baseline_band_us).collect(),
+        lines: vec![line("old", "baseline", &points, |p| p.2.baseline_us), line("new", "new", &points, |p| p.2.new_us)],
+        ..chart("Time, µs", |p| format!("{} -> {} µs", figure(p.2.baseline_us), figure(p.2.new_us)))
+    };
+    let change = Chart {
+        anchor: Some(0.0),
+        lines: vec![
+            line("limit", "limit", &points, |p| -p.1.limit_percent),
+            line("new", "change", &points, |p| p.1.change_percent),
+        ],
+        ..chart("Change of bandwidth, %", |p| {
+            format!("{:+.1}%, limit {:.1}% ({})", p.1.change_percent, p.1.limit_percent, p.1.limit_source)
+        })
+    };
+    html! { (bandwidth.render()) (latency.render()) (change.render()) }
+}
+
+pub fn spread(series: &SeriesReport) -> Markup {
+    let mut points = points(series);
+    points.retain(|point| point.2.spread_percent.is_some());
+    let spread: fn(&Point) -> f64 = |point| point.2.spread_percent.unwrap_or(0.0);
+    let limit: fn(&Point) -> f64 = |point| point.2.spread_limit_percent.unwrap_or(0.0);
+    let chart = Chart {
+        anchor: Some(0.0),
+        lines: vec![line("limit", "limit", &points, limit), line("new", "spread", &points, spread)],
+        hovers: points
+            .iter()
+            .map(|point| format!("{}: {:.1}%, limit {:.1}%", point.1.at, spread(point), limit(point)))
+            .collect(),
+        ..by_size(&format!("{}: robust spread, %", series.label), &points, |_| false)
+    };
+    chart.render()
+}
+
+pub fn timelines(timelines: &[Timeline]) -> Markup {
+    let chart = |Timeline { series, at, points }: &Timeline| {
+        let name = |index: usize| points[index].run.rsplit('/').next().unwrap_or_default().chars().take(14).collect();
+        let ticks = [0, points.len() / 3, 2 * points.len() / 3, points.len() - 1];
+        Chart {
+            title: format!("{series} at {at}, GB/s"),
+            positions: (0..points.len()).map(|index| index as f64).collect(),
+            ticks: ticks.into_iter().map(|index| (index as f64, name(index))).collect(),
+            lines: vec![Line {
+                class: "new",
+                label: "bus bandwidth",
+                values: points.iter().map(|point| point.busbw_gbs).collect(),
+            }],
+            // Without room for a few percent, harmless noise would fill the chart.
+            anchor: Some(0.97 * points[0].busbw_gbs),
+            marks: points.iter().enumerate().filter_map(|(index, point)| Some((index, point.mark.clone()?))).collect(),
+            hovers: points.iter().map(|point| format!("{}: {} GB/s", point.run, figure(point.busbw_gbs))).collect(),
+            ..Chart::default()
+        }
+    };
+    html! { @if !timelines.is_empty() { div.charts.wide { @for timeline in timelines { (chart(timeline).render()) } } } }
+}

@@ -1,0 +1,97 @@
+//! The wording that the terminal, Markdown and HTML reports share.
+
+use itertools::Itertools;
+
+use super::tables::Table;
+use crate::model::report::{Provenance, Report, SeriesReport};
+use crate::model::words::{count, figure};
+use crate::model::{Finding, Verdict};
+
+pub fn verdict_word(verdict: Verdict) -> String {
+    verdict.to_string().replace('-', " ").to_uppercase()
+}
+
+/// The sentences that go under the headline.
+pub fn context(report: &Report) -> Vec<String> {
+    let stated = |name: &str| report.provenance.iter().find(|row| row.name == name)?.new.clone();
+    let parts = [
+        stated("hardware"),
+        stated("NCCL").map(|version| format!("NCCL {version}")),
+        stated("launches").and_then(|launches| launches.parse().ok()).map(|launches| count(launches, "launch")),
+        report.gpu_seconds.map(|seconds| format!("{seconds:.0} s of GPU time")),
+        (report.skipped_files > 0).then(|| format!("{} skipped", count(report.skipped_files, "other file"))),
+    ];
+    let baseline = report.baseline.as_ref().and_then(|baseline| match (baseline.public_reference, report.verdict) {
+        (true, _) => Some(format!(
+            "{} is a public reference from another machine; your own baseline gives tighter limits.",
+            baseline.name
+        )),
+        (false, Verdict::Pass) => None,
+        (false, _) => Some(format!("Baseline: {}", baseline.name)),
+    });
+    Some(parts.into_iter().flatten().join(", ")).into_iter().filter(|line| !line.is_empty()).chain(baseline).collect()
+}
+
+/// Every series with its verdict, those that failed first.
+pub fn ranked(report: &Report) -> Vec<(&SeriesReport, Verdict)> {
+    let all = report.series.iter().zip(report.verdicts_by_series());
+    all.sorted_by_key(|&(_, verdict)| std::cmp::Reverse(verdict)).collect()
+}
+
+/// A line for each of the first `most` series.
+pub fn table(report: &Report, most: usize) -> Table {
+    let is_compared = report.series.iter().any(|series| series.reading.is_some());
+    let row = |(series, verdict): (&SeriesReport, Verdict)| {
+        let result = match verdict {
+            Verdict::Pass if series.speed.judged => "ok".to_owned(),
+            Verdict::Pass => series.speed.detail.clone(),
+            verdict => verdict_word(verdict),
+        };
+        let cells = match &series.reading {
+            Some(reading) => vec![
+                reading.at.clone(),
+                figure(reading.baseline_busbw_gbs),
+                figure(reading.busbw_gbs),
+                format!("{:+.1}%", reading.change_percent),
+                format!("{:.1}%", reading.limit_percent),
+                reading.limit_source.to_string(),
+            ],
+            None if is_compared => vec![String::new(); 6],
+            None => vec![series.launches.to_string(), series.peak_busbw_gbs.map(figure).unwrap_or_default()],
+        };
+        [series.label.clone()].into_iter().chain(cells).chain([result]).collect()
+    };
+    let columns = match is_compared {
+        true => vec!["series", "at", "baseline GB/s", "new GB/s", "change", "limit", "limit from", "result"],
+        false => vec!["series", "launches", "peak GB/s", "result"],
+    };
+    Table { columns, rows: ranked(report).into_iter().take(most).map(row).collect() }
+}
+
+/// The finding with what it is about: `all_reduce: -80% at 1 MiB`.
+pub fn statement(report: &Report, finding: &Finding) -> String {
+    report
+        .subject_of(finding)
+        .map_or_else(|| finding.message.clone(), |subject| format!("{subject}: {}", finding.message))
+}
+
+/// What to do next: each remedy once, for the errors in their order.
+pub fn remedies(report: &Report) -> impl Iterator<Item = &'static str> {
+    report.errors().map(|finding| finding.remedy).unique()
+}
+
+/// "and 3 more findings", when there are more than were shown.
+pub fn remainder(all: usize, shown: usize, noun: &str) -> Option<String> {
+    (all > shown).then(|| format!("and {} more {noun}", all - shown))
+}
+
+/// What each side ran on and with.
+pub fn provenance(report: &Report) -> Table {
+    let has_baseline = report.baseline.is_some();
+    let row = |row: &Provenance| {
+        let baseline = has_baseline.then(|| row.baseline.clone().unwrap_or_default());
+        [Some(row.name.clone()), baseline, Some(row.new.clone().unwrap_or_default())].into_iter().flatten().collect()
+    };
+    let columns = if has_baseline { vec!["", "baseline", "new"] } else { vec!["", "this input"] };
+    Table { columns, rows: report.provenance.iter().map(row).collect() }
+}

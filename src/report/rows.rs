@@ -1,0 +1,63 @@
+//! Every row and placement of many launches, as CSV.
+
+use std::io::{self, Write};
+
+use rayon::prelude::*;
+
+use super::tables::csv_line;
+use crate::model::{Launch, Placement};
+
+const HEADER: &str = "file,launch,collective,ranks,cycle,size_bytes,type,redop,root,placement,time_us,algbw_gbs,\
+                      busbw_gbs,wrong,requested_bytes,nodes,variant,outcome\n";
+
+/// So many launches are formatted at once, which bounds the memory used.
+const BATCH: usize = 256;
+
+pub fn write_rows(launches: &[Launch], out: &mut (impl Write + Send)) -> io::Result<()> {
+    let mut ready = vec![HEADER.to_owned()];
+    for (first, batch) in (1..).step_by(BATCH).zip(launches.chunks(BATCH)) {
+        let format = || batch.par_iter().enumerate().map(|(index, launch)| lines(first + index, launch)).collect();
+        let (written, next) = rayon::join(|| out.write_all(ready.concat().as_bytes()), format);
+        ready = written.map(|()| next)?;
+    }
+    out.write_all(ready.concat().as_bytes())
+}
+
+/// Text cells are quoted once for each table, since formatting is most of this command's work.
+fn lines(number: usize, launch: &Launch) -> String {
+    let (hardware, collective) = (&launch.hardware, launch.collective.map_or("", |collective| collective.name()));
+    let start = csv_line([launch.source.file.as_str(), &number.to_string(), collective, &hardware.ranks.to_string()]);
+    let variant = launch.variant.as_ref().map(ToString::to_string).unwrap_or_default();
+    let outcome = if launch.has_wrong_values() { "wrong-values".to_owned() } else { launch.outcome.status.to_string() };
+    let end = csv_line([hardware.nodes.to_string().as_str(), &variant, &outcome]);
+    let (mut text, mut digits) =
+        (String::with_capacity(launch.rows().count() * 2 * (start.len() + end.len() + 96)), itoa::Buffer::new());
+    for table in &launch.tables {
+        let root = table.root.map(|root| root.to_string()).unwrap_or_default();
+        let heading = csv_line([table.datatype.as_str(), table.redop.as_deref().unwrap_or_default(), &root]);
+        for row in &table.rows {
+            for (cell, placement) in row.cells.iter().zip(Placement::BOTH) {
+                text.extend([&start, ",", digits.format(row.cycle), ","]);
+                text.extend([digits.format(row.size_bytes), ",", &heading, ",", placement.into(), ","]);
+                for figure in [cell.time_us, cell.algbw_gbs, cell.busbw_gbs] {
+                    push_figure(&mut text, figure);
+                }
+                text.extend([cell.wrong.map_or("", |count| digits.format(count)), ","]);
+                text.extend([digits.format(row.requested_bytes), ",", &end, "\n"]);
+            }
+        }
+    }
+    text
+}
+
+/// Two decimals, as logs print, or all the digits of a JSON figure.
+fn push_figure(text: &mut String, figure: f64) {
+    let hundredths = (figure * 100.0 + 0.5) as u64;
+    if hundredths as f64 / 100.0 == figure {
+        text.push_str(itoa::Buffer::new().format(hundredths / 100));
+        text.extend(['.', char::from(b'0' + (hundredths / 10 % 10) as u8), char::from(b'0' + (hundredths % 10) as u8)]);
+    } else {
+        text.push_str(&figure.to_string());
+    }
+    text.push(',');
+}

@@ -1,0 +1,146 @@
+//! Tables of text, for the terminal or as CSV.
+
+use comfy_table::CellAlignment;
+
+use super::text;
+use crate::judge::SizeSpread;
+use crate::model::report::Winner;
+use crate::model::size;
+
+pub struct Table {
+    pub columns: Vec<&'static str>,
+    pub rows: Vec<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Table,
+    Csv,
+}
+
+impl Table {
+    /// Whether every cell of the column is a number, with or without a unit.
+    pub fn is_numeric(&self, column: usize) -> bool {
+        let is_number = |cell: &str| cell.trim_end_matches(['%', ' ', 'K', 'M', 'G', 'i', 'B']).parse::<f64>().is_ok();
+        self.rows.iter().map(|row| row[column].as_str()).all(|cell| cell.is_empty() || is_number(cell))
+    }
+
+    pub fn render(&self, format: Format) -> String {
+        match format {
+            Format::Table => self.aligned(),
+            Format::Csv => self.csv(),
+        }
+    }
+
+    fn aligned(&self) -> String {
+        let mut table = comfy_table::Table::new();
+        table.load_style(comfy_table::presets::NOTHING).set_header(&self.columns);
+        table.add_rows(self.rows.iter().map(|row| row.iter().map(|cell| text::plain(cell))));
+        for (index, column) in table.column_iter_mut().enumerate() {
+            column.set_padding((0, 2));
+            column.set_cell_alignment(if self.is_numeric(index) { CellAlignment::Right } else { CellAlignment::Left });
+        }
+        table.trim_fmt() + "\n"
+    }
+
+    fn csv(&self) -> String {
+        let rows = self.rows.iter().map(|row| csv_line(row.iter().map(String::as_str)));
+        [csv_line(self.columns.iter().copied())]
+            .into_iter()
+            .chain(rows)
+            .flat_map(|line| [line, "\n".to_owned()])
+            .collect()
+    }
+}
+
+/// Cells as one line of CSV, without its end.
+pub fn csv_line<'a>(cells: impl IntoIterator<Item = &'a str>) -> String {
+    let mut writer = csv::WriterBuilder::new().buffer_capacity(256).from_writer(Vec::new());
+    let guarded = |cell: &'a str| {
+        if cell.parse::<f64>().is_ok_and(f64::is_finite) { cell.into() } else { text::for_spreadsheet(cell) }
+    };
+    let cells = cells.into_iter().map(|cell| guarded(cell).into_owned());
+    writer.write_record(cells).expect("writing to memory cannot fail");
+    let mut line = String::from_utf8(writer.into_inner().unwrap_or_default()).unwrap_or_default();
+    line.pop();
+    line
+}
+
+fn decimal(value: f64, format: Format) -> String {
+    if format == Format::Csv { format!("{value:.4}") } else { format!("{value:.2}") }
+}
+
+fn bytes(value: u64, format: Format) -> String {
+    if format == Format::Csv { value.to_string() } else { size::show(value) }
+}
+
+/// Leaves out the columns that a reader has no use for: those that are empty, or optional and all alike.
+fn for_people(mut table: Table, first_optional: usize) -> Table {
+    for column in (0..table.columns.len()).rev() {
+        let is_constant = table.rows.windows(2).all(|pair| pair[0][column] == pair[1][column]);
+        let is_empty = table.rows.first().is_some_and(|row| row[column].is_empty());
+        if is_constant && (is_empty || column >= first_optional) {
+            table.columns.remove(column);
+            table.rows.iter_mut().for_each(|row| drop(row.remove(column)));
+        }
+    }
+    let shorten = |name: &'static str| name.strip_suffix("_bytes").unwrap_or(name);
+    Table { columns: table.columns.into_iter().map(shorten).collect(), ..table }
+}
+
+pub fn spreads(lines: &[SizeSpread], format: Format) -> Table {
+    const FIRST_OPTIONAL: usize = 12;
+    #[rustfmt::skip]
+    let columns = vec![
+        "collective", "ranks", "variant", "size_bytes", "placement", "samples", "median_us", "p95_us", "cv_percent",
+        "spikes", "robust_spread_percent", "median_shift_percent", "samples_of", "nodes", "type", "redop", "root",
+    ];
+    let row = |SizeSpread { key, size_bytes, placement, spread, is_of_iterations, shift_percent }: &SizeSpread| {
+        let optional = |value: Option<f64>| value.map(|value| decimal(value, format)).unwrap_or_default();
+        vec![
+            key.collective.to_string(),
+            key.ranks.to_string(),
+            key.variant.to_string(),
+            bytes(*size_bytes, format),
+            placement.to_string(),
+            spread.samples.to_string(),
+            decimal(spread.median_us, format),
+            optional(spread.p95_us),
+            decimal(spread.cv_percent, format),
+            spread.spikes.to_string(),
+            decimal(spread.robust_percent, format),
+            optional(*shift_percent),
+            if *is_of_iterations { "iterations" } else { "rows" }.to_owned(),
+            key.nodes.to_string(),
+            key.datatype.to_string(),
+            key.redop.as_deref().unwrap_or_default().to_owned(),
+            key.root.map(|root| root.to_string()).unwrap_or_default(),
+        ]
+    };
+    let table = Table { columns, rows: lines.iter().map(row).collect() };
+    if format == Format::Csv { table } else { for_people(table, FIRST_OPTIONAL) }
+}
+
+pub fn winners(winners: &[Winner], format: Format) -> Table {
+    const FIRST_OPTIONAL: usize = 8;
+    #[rustfmt::skip]
+    let columns = vec![
+        "collective", "ranks", "winner", "min_bytes", "max_bytes", "points", "median_margin_percent",
+        "max_margin_percent", "series",
+    ];
+    let row = |winner: &Winner| {
+        vec![
+            winner.collective.to_string(),
+            winner.ranks.to_string(),
+            winner.winner.clone(),
+            bytes(winner.min_bytes, format),
+            bytes(winner.max_bytes, format),
+            winner.points.to_string(),
+            decimal(winner.median_margin_percent, format),
+            decimal(winner.max_margin_percent, format),
+            winner.series.clone(),
+        ]
+    };
+    let table = Table { columns, rows: winners.iter().map(row).collect() };
+    if format == Format::Csv { table } else { for_people(table, FIRST_OPTIONAL) }
+}

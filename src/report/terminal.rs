@@ -1,0 +1,91 @@
+//! The report for a person at a terminal: the verdict first, and the rest within about a screen.
+
+use anstyle::{AnsiColor, Style};
+use itertools::Itertools;
+
+use super::overview::{self, remainder, verdict_word};
+use super::tables::Format;
+use super::text::plain;
+use crate::model::report::Report;
+use crate::model::{Code, Finding, Verdict};
+
+const MOST_SERIES: usize = 24;
+const MOST_ERRORS: usize = 12;
+const MOST_NOTES: usize = 6;
+const MOST_CAUSES: usize = 6;
+
+const DIM: Style = Style::new().dimmed();
+const BOLD: Style = Style::new().bold();
+
+fn style_of(verdict: Verdict) -> Style {
+    match verdict {
+        Verdict::Pass => AnsiColor::Green,
+        Verdict::NoVerdict => AnsiColor::Yellow,
+        _ => AnsiColor::Red,
+    }
+    .on_default()
+    .bold()
+}
+
+/// The text has colour codes, which the output stream drops where they are not wanted.
+pub fn terminal(report: &Report) -> String {
+    let style = style_of(report.verdict);
+    let mut head = vec![format!("{style}{}{style:#}  {}", verdict_word(report.verdict), plain(&report.headline))];
+    head.extend(overview::context(report).iter().map(|line| format!("{DIM}{}{DIM:#}", plain(line))));
+    let mut table = Vec::new();
+    if !report.series.is_empty() {
+        table.push(overview::table(report, MOST_SERIES).render(Format::Table).trim_end().to_owned());
+        table.extend(remainder(report.series.len(), MOST_SERIES, "series; --html shows them"));
+    }
+    let sections = [head.join("\n"), table.join("\n"), findings(report)];
+    sections.iter().map(|section| section.trim_end()).filter(|section| !section.is_empty()).join("\n\n") + "\n"
+}
+
+/// The findings and what to do next.
+pub fn findings(report: &Report) -> String {
+    let mut lines = Vec::new();
+    let mut explained: Vec<&String> = Vec::new();
+    for finding in report.errors().take(MOST_ERRORS) {
+        lines.push(describe(report, finding));
+        let causes = finding.causes.iter().filter(|cause| !explained.contains(cause)).take(MOST_CAUSES).collect_vec();
+        lines.extend(causes.iter().map(|cause| format!("  changed: {}", plain(cause))));
+        explained.extend(causes);
+    }
+    lines.extend(remainder(report.errors().count(), MOST_ERRORS, "errors; --json has them all"));
+    let is_explained =
+        |note: &Finding| note.code == Code::Changed && explained.iter().any(|cause| cause.starts_with(&note.message));
+    let notes = report.notes().filter(|note| !is_explained(note)).collect_vec();
+    // Notes of one kind must not crowd out the others.
+    let shown = notes
+        .iter()
+        .chunk_by(|note| note.code)
+        .into_iter()
+        .flat_map(|(_, alike)| alike.take(MOST_NOTES).enumerate().collect_vec())
+        .collect_vec();
+    let shown = shown
+        .into_iter()
+        .sorted_by_key(|&(rank, _)| rank)
+        .take(MOST_NOTES)
+        .map(|(_, note)| *note)
+        .sorted_by_key(|note| note.code)
+        .collect_vec();
+    lines.extend(shown.iter().map(|note| describe(report, note)));
+    lines.extend(remainder(notes.len(), shown.len(), "notes; --json has them all"));
+    let gain =
+        shown.iter().find(|note| note.code == Code::Faster && report.verdict == Verdict::Pass).map(|note| note.remedy);
+    lines.extend(overview::remedies(report).take(3).chain(gain).map(|remedy| format!("{BOLD}next:{BOLD:#} {remedy}")));
+    lines.into_iter().map(|line| line + "\n").collect()
+}
+
+fn describe(report: &Report, finding: &Finding) -> String {
+    let (style, severity) = if finding.is_error() { (style_of(finding.verdict()), "error") } else { (BOLD, "note") };
+    let head = format!("{style}{severity}[{}]{style:#}", finding.code);
+    let statement = plain(&overview::statement(report, finding)).into_owned();
+    match finding.location().map(|location| plain(&location.to_string()).into_owned()) {
+        Some(location) if finding.series.is_none() && finding.code != Code::Changed => {
+            format!("{head} {location}: {statement}")
+        }
+        Some(location) => format!("{head} {statement} {DIM}({location}){DIM:#}"),
+        None => format!("{head} {statement}"),
+    }
+}
