@@ -73,7 +73,7 @@ pub struct LimitOptions {
     /// The loss of bandwidth to accept at bandwidth-bound sizes [default: 2]
     #[arg(long, value_name = "PERCENT")]
     tolerance: Option<Percent>,
-    /// The loss to accept at latency-bound sizes [default: 9]
+    /// The loss to accept at latency-bound sizes [default: 10]
     #[arg(long, value_name = "PERCENT")]
     latency_tolerance: Option<Percent>,
     /// The spread of repeated timings to accept [default: 5]

@@ -31,7 +31,8 @@ impl Validate {
 
     fn report(&self, store: &Store) -> Result<Report> {
         let terms = self.gate.terms(&self.inputs.selection)?;
-        let (evidence, named) = (self.inputs.read(), self.gate.named(store, &self.inputs.collective, &terms));
+        let (read, resolve) = (|| self.inputs.read(), || self.gate.named(store, &self.inputs.collective, &terms));
+        let (evidence, named) = if self.gate.baseline.is_some() { rayon::join(read, resolve) } else { (read(), Ok(None)) };
         let named = named.as_ref().map(Option::as_ref).map_err(|refusal| refusal.0.as_slice());
         Ok(self.gate.judge(&evidence, named, store, &terms, &self.inputs.typed()))
     }

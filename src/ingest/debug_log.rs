@@ -35,7 +35,8 @@ impl<'a> DebugLine<'a> {
         let Some(((through_host, pid), message)) = parts else { return (line, None) };
         let start = through_host.bytes().rposition(|b| b" \t:]|".contains(&b)).map_or(0, |at| at + 1);
         let word = &through_host[start..];
-        let follows_cells = through_host[..start].trim_ascii_start().contains("  ");
+        let before = through_host[..start].trim_ascii();
+        let follows_cells = before.contains("  ") && before.ends_with(|c: char| c.is_ascii_alphanumeric());
         let cell = match () {
             () if !follows_cells => 0,
             () => (word.char_indices().take(WIDEST_CELL).map(|(at, _)| at))

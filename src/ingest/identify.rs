@@ -7,12 +7,13 @@ use crate::model::{Launch, Table};
 /// Numbers the rows by their place in the header's range. Printed sizes cannot do it, since rounding repeats them.
 pub fn place_rows(launch: &mut Launch) {
     let (swept, rounding) = (launch.settings.swept(), consistency::size_rounding(launch));
+    let count = swept.map_or(1, |sizes| sizes.count().max(1));
     for table in &mut launch.tables {
         let (mut cycle, mut previous) = (1, 0);
         let is_one_size = table.rows.is_sorted_by(|a, b| a.size_bytes == b.size_bytes);
         for (index, row) in (0..).zip(&mut table.rows) {
             (row.requested_bytes, row.cycle) = match swept {
-                Some(sizes) => (sizes.nth(index % sizes.count().max(1)), (index / sizes.count().max(1)) as u32 + 1),
+                Some(sizes) => (sizes.nth(index % count), (index / count) as u32 + 1),
                 // Without a header, a size just under a power of two was rounded down from it.
                 None => {
                     cycle += u32::from(row.size_bytes < previous || (is_one_size && index > 0));

@@ -17,7 +17,7 @@ impl ByRegime {
 }
 
 /// The loss, in percent, that is too small to act on. Healthy nodes of one kind agree within about half of it.
-pub const TOLERANCE_PERCENT: ByRegime = ByRegime { bandwidth: 2.0, latency: 9.0 };
+pub const TOLERANCE_PERCENT: ByRegime = ByRegime { bandwidth: 2.0, latency: 10.0 };
 
 /// The least tolerance against someone else's machine, whose host sets its latency.
 pub const PUBLIC_TOLERANCE_PERCENT: ByRegime = ByRegime { bandwidth: 5.0, latency: 30.0 };

@@ -39,8 +39,8 @@ pub struct Column {
     pub centre: [f64; 2],
     /// The median, or the quicker of the two middle launches: what at least half of them agree on.
     pub lower_centre: [f64; 2],
-    /// The sum of squared deviations, averaged over the placements.
-    pub squares: f64,
+    /// The sum of squared deviations from the mean.
+    pub squares: [f64; 2],
     /// How much of the time is fixed cost, from 0 to 1.
     pub latency_share: f64,
 }
@@ -48,7 +48,7 @@ pub struct Column {
 impl Column {
     fn new(size_bytes: u64, times: Vec<[f64; 2]>) -> Self {
         let mut sides = [0, 1].map(|placement| times.iter().map(|pair| pair[placement]).collect_vec());
-        let squares = stats::mean(sides.iter().map(|side| stats::squares(side)));
+        let squares = sides.each_ref().map(|side| stats::squares(side));
         let lower_centre =
             sides.each_mut().map(|side| *side.select_nth_unstable_by((times.len() - 1) / 2, f64::total_cmp).1);
         let centre = sides.each_mut().map(|side| stats::quantile(side, 0.5));
@@ -57,6 +57,11 @@ impl Column {
 
     pub fn time_us(&self) -> f64 {
         stats::least(self.centre).exp()
+    }
+
+    /// The variance of the placement that varies less.
+    pub fn steadier_variance(&self) -> f64 {
+        stats::least(self.squares) / self.freedom().max(1.0)
     }
 
     pub fn freedom(&self) -> f64 {

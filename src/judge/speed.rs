@@ -83,31 +83,22 @@ impl<'a> Comparison<'a> {
             old.columns.iter().filter_map(|column| Some((column, new.column(column.size_bytes)?))).collect_vec();
         let largest = |sample: &Sample| sample.columns.last().map(|column| column.size_bytes);
         let is_short = largest(new) < largest(old);
-        let point = |(index, &(old_column, new_column)): (usize, &(&'a Column, &'a Column))| {
-            let (share, near) = (old_column.latency_share, noise::around(&pairs, index));
-            let variance = |squares: f64, freedom: f64| squares / freedom.max(1.0);
-            let pooled =
-                stats::median(near.iter().map(|(a, b)| variance(a.squares + b.squares, a.freedom() + b.freedom())));
-            let deviation = shrunk_deviation(
-                prior_deviation(old.nodes, share),
-                pooled,
-                old_column.freedom() + new_column.freedom(),
-            );
-            let standard_error =
-                deviation * (1.0 / old_column.times.len() as f64 + 1.0 / new_column.times.len() as f64).sqrt();
-            let old_deviation =
-                stats::median(near.iter().map(|(column, _)| variance(column.squares, column.freedom()))).sqrt();
-            let mut limit = rule.tolerances.at(old_column.size_bytes, share);
-            let widest = WIDEST_LIMIT.at(share).max(limit.value);
-            let is_too_noisy = old_deviation > NOISIEST_SHARE * widest;
+        let variances = variances(&pairs);
+        let point = |(index, &(before, after)): (usize, &(&'a Column, &'a Column))| {
+            let (share, freedom) = (before.latency_share, before.freedom() + after.freedom());
+            let deviation = shrunk_deviation(prior_deviation(old.nodes, share), variances[index], freedom);
+            let standard_error = deviation * (1.0 / before.times.len() as f64 + 1.0 / after.times.len() as f64).sqrt();
+            let mut tolerance = rule.tolerances.at(before.size_bytes, share);
+            if is_short && tolerance.source > LimitSource::Policy {
+                tolerance = tolerance.at_least(stats::slowdown(SHORT_SWEEP_TOLERANCE_PERCENT * share), LimitSource::ShortSweep);
+            }
+            let widest = WIDEST_LIMIT.at(share).max(tolerance.value);
+            let own_variances = noise::around(&pairs, index).iter().map(|(column, _)| column.steadier_variance());
+            let is_too_noisy = stats::median(own_variances).sqrt() > NOISIEST_SHARE * widest;
             // Where the baseline is too noisy for a pass, a drop beyond all of its noise is still a regression.
             let from_noise = (STANDARD_ERRORS * standard_error).min(if is_too_noisy { f64::INFINITY } else { widest });
-            if is_short && limit.source > LimitSource::Policy {
-                limit = limit.at_least(stats::slowdown(SHORT_SWEEP_TOLERANCE_PERCENT * share), LimitSource::ShortSweep);
-            }
-            let tolerance = limit.value;
-            limit = limit.at_least(from_noise * widening(rule.comparisons), LimitSource::Noise);
-            Point { old: old_column, new: new_column, limit, tolerance, standard_error, is_too_noisy }
+            let limit = tolerance.at_least(from_noise * widening(rule.comparisons), LimitSource::Noise);
+            Point { old: before, new: after, limit, tolerance: tolerance.value, standard_error, is_too_noisy }
         };
         let new_launches = new.curves.len();
         let judges_lone_sizes = rule.comparisons == 1 || new_launches > 1;
@@ -232,6 +223,21 @@ impl<'a> Comparison<'a> {
         }
         readings
     }
+}
+
+/// The launch-to-launch variance at each size, from both sides. It is the median over the neighbouring sizes,
+/// so that one spike does not count, and no less than the mean over the larger sizes, which are never the noisier.
+fn variances(pairs: &[(&Column, &Column)]) -> Vec<f64> {
+    let own = |(old, new): &(&Column, &Column)| {
+        stats::mean([0, 1].map(|p| old.squares[p] + new.squares[p])) / (old.freedom() + new.freedom()).max(1.0)
+    };
+    let mut variances = (0..pairs.len()).map(|index| stats::median(noise::around(pairs, index).iter().map(own))).collect_vec();
+    let mut sum = 0.0;
+    for (count, variance) in (1..).zip(variances.iter_mut().rev()) {
+        sum += *variance;
+        *variance = variance.max(sum / f64::from(count));
+    }
+    variances
 }
 
 fn reading(series: &Series, point: &Point, placement: usize) -> Reading {

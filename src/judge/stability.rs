@@ -139,10 +139,11 @@ pub fn judge(key: &SeriesKey, old: &Sample, new: &Sample, threshold: Limit) -> S
     result
 }
 
-/// The baseline's spread around a size, or 0 if it has none.
+/// The baseline's widest spread around a size, or 0 if it has none. A spread is itself noisy, and healthy
+/// latencies can flip between two values.
 fn usual_spread(points: &[Point], index: usize) -> f64 {
     let near = noise::around(points, index).iter().filter_map(|point| point.old).flatten();
-    stats::mean(near.map(|spread| spread.robust_percent)).max(0.0)
+    stats::greatest(near.map(|spread| spread.robust_percent)).max(0.0)
 }
 
 fn scatter(source: Source, points: &[Point], limits: &[f64], threshold: Limit) -> Option<Finding> {

@@ -1,8 +1,10 @@
 //! The lines that nccl-tests starts with `#`.
 
 use itertools::Itertools;
+use memchr::memchr;
 
 use super::rows::Columns;
+use super::words;
 use crate::model::{Collective, Settings, SizeRange, Software, Step, TimingFlag};
 
 pub enum Comment<'a> {
@@ -120,21 +122,13 @@ fn header(text: &str) -> Option<Settings> {
 
 /// `0 Group  0 Pid  23079 on node1 device  0 [0000:1b:00] NVIDIA H100`; older versions lack the group.
 fn rank(text: &str) -> Option<Rank<'_>> {
-    let (number, mut rest) = next_word(text);
-    let mut line = Rank { rank: number.parse().ok()?, group: 0, pid: None, host: "", gpu: "" };
-    loop {
-        let (key, after_key) = next_word(rest);
-        let (value, after_value) = next_word(after_key);
-        match key {
-            "Group" => line.group = value.parse().ok()?,
-            "Pid" => line.pid = value.parse().ok(),
-            "on" => line.host = value,
-            "device" => {
-                let name = after_value.split_once(']').map_or("", |(_, name)| name.trim_ascii());
-                return Some(Rank { gpu: if name.ends_with("...") { "" } else { name }, ..line });
-            }
-            _ => return None,
-        }
-        rest = after_value;
-    }
+    let (place, name) = memchr(b']', text.as_bytes()).map_or((text, ""), |end| (&text[..end], text[end + 1..].trim_ascii()));
+    let (rank, group, pid, host) = match *words::split(place, &mut { words::EMPTY }) {
+        [rank, "Group", group, "Pid", pid, "on", host, "device", ..] => (rank, group, pid, host),
+        [rank, "Pid", pid, "on", host, "device", ..] => (rank, "0", pid, host),
+        _ => return None,
+    };
+    // A process's rank lines are cut where they overflow its buffer.
+    let gpu = if name.ends_with("...") { "" } else { name };
+    Some(Rank { rank: rank.parse().ok()?, group: group.parse().ok()?, pid: pid.parse().ok(), host, gpu })
 }

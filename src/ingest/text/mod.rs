@@ -5,6 +5,7 @@ mod header;
 mod lines;
 mod rows;
 mod trouble;
+mod words;
 
 use std::borrow::Cow;
 use std::io::{self, Read};
@@ -68,7 +69,8 @@ impl Reader<'_> {
             None => Cow::Borrowed(line),
         };
         let (rest, debug_line) = DebugLine::split(&line, |host| self.draft.as_ref().is_some_and(|d| d.has_host(host)));
-        let is_row = self.row(number, rest)?;
+        let is_remark = rest == "#" || rest.starts_with("# ");
+        let is_row = !is_remark && self.row(number, rest)?;
         if let Some(debug_line) = debug_line {
             let place = Place { file: self.file, line: number };
             self.open_debug().read(&debug_line, place);
@@ -76,12 +78,15 @@ impl Reader<'_> {
                 line.as_ref().clone_into(&mut self.last_debug_line);
             }
         }
+        if is_row && !self.draft.as_ref().is_some_and(Draft::is_in_a_row) {
+            return Ok(());
+        }
         // The prefix may hold a `#` too, as a root prompt and BuildKit's step number do.
         let comments = memchr_iter(b'#', rest.as_bytes()).take(3);
         match comments.filter_map(|hash| Comment::read(&rest[hash + 1..])).next() {
             Some(comment) => self.comment(number, comment)?,
             None if debug_line.is_some() => {}
-            None if is_row && !self.draft.as_ref().is_some_and(Draft::is_in_a_row) => {}
+            None if is_remark && memchr(b':', rest.as_bytes()).is_none() => {}
             None => self.other(number, rest),
         }
         Ok(())

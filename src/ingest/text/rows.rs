@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use jiff::civil::DateTime;
 use memchr::memchr;
 
+use super::words;
 use crate::ingest::identify::Counts;
 use crate::model::stats::Spread;
 use crate::model::{self, Cell, Row};
@@ -13,8 +14,6 @@ use crate::model::{self, Cell, Row};
 const BASIC_CELLS: usize = 4;
 /// With `-I`, `i_min i_max i_p99 i_cv%` follow.
 const MOST_CELLS: usize = 8;
-/// A row with every optional column, after a long prefix.
-const MOST_WORDS: usize = 40;
 
 /// The layout that a column header announces.
 #[derive(Clone, Copy)]
@@ -83,15 +82,9 @@ impl Table {
     }
 
     pub fn read(&mut self, number: u32, line: &str, is_host: impl Fn(&str) -> bool) -> Parsed {
-        if line.starts_with('#') && line.as_bytes().get(1).is_none_or(|next| *next == b' ') {
-            return Parsed::Nothing;
-        }
         let line = without_tags(line);
-        let (mut words, mut count) = ([""; MOST_WORDS], 0);
-        for (slot, word) in words.iter_mut().zip(line.split_ascii_whitespace()) {
-            (*slot, count) = (word, count + 1);
-        }
-        let words = &words[..count];
+        let mut buffer = words::EMPTY;
+        let words = words::split(&line, &mut buffer);
         let start = words.windows(3).position(|w| is_datatype(w[2]) && is_whole(w[1]) && size_in(w[0]).is_some());
         let cells = match (start, self.columns) {
             (Some(start), Some(columns)) => self.begin(number, &words[start..], columns, &is_host),
@@ -230,7 +223,7 @@ fn cell(word: &str) -> Option<Option<f64>> {
 
 /// The word without the `HOST:` of a message that is stuck to it.
 fn unfused<'w>(word: &'w str, is_host: &impl Fn(&str) -> bool) -> &'w str {
-    let Some((fused, _)) = word.split_once(':') else { return word };
+    let Some(fused) = word.bytes().position(|b| b == b':').map(|end| &word[..end]) else { return word };
     fused.char_indices().skip(1).find(|&(at, _)| is_host(&fused[at..])).map_or(word, |(at, _)| &word[..at])
 }
 
