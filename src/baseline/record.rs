@@ -42,17 +42,10 @@ pub fn create(name: &str, evidence: Evidence, notes: Notes, replaced: Option<&Ba
         summaries: Vec::new(),
         launches: Vec::new(),
     };
-    add(empty, evidence, notes)
+    Ok(add(empty, evidence, notes))
 }
 
-pub fn add(mut baseline: Baseline, evidence: Evidence, notes: Notes) -> Result<Baseline> {
-    if baseline.schema_version > Baseline::VERSION {
-        let message = format!(
-            "{} has version {}, and rewriting it would lose what is new in that",
-            baseline.name, baseline.schema_version
-        );
-        return Err(Refusal::new(Code::UnknownSchema, message));
-    }
+pub fn add(mut baseline: Baseline, evidence: Evidence, notes: Notes) -> Baseline {
     baseline.policy = notes.limits.or(baseline.policy).or(limits_of(&evidence));
     let mut launches = evidence.launches.into_iter().filter(Launch::is_measurement).collect_vec();
     if let Some(link) = &notes.link {
@@ -86,7 +79,7 @@ pub fn add(mut baseline: Baseline, evidence: Evidence, notes: Notes) -> Result<B
             .collect(),
         ..seen
     };
-    Ok(baseline)
+    baseline
 }
 
 pub fn limits_of(evidence: &Evidence) -> Limits {

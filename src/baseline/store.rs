@@ -158,12 +158,8 @@ impl Store {
         let message = match fitting.into_iter().min_set_by_key(|entry| entry.is_public()).as_slice() {
             [only] => return only.reference(),
             [] => {
-                let what = wanted
-                    .benchmark_ids
-                    .first()
-                    .map_or(wanted.to_string(), |id| format!("`{id}` on {} GPUs", wanted.gpus_per_node));
                 let known = entries.iter().map(|entry| &entry.name).join(", ");
-                format!("no baseline is for {what} (there are {known}); record one with")
+                format!("no baseline is for {wanted} (there are {known}); record one with")
             }
             several => {
                 let names = several.iter().map(|entry| &entry.name).join(", ");
@@ -205,6 +201,12 @@ impl Store {
         let lock = fs::create_dir_all(&self.folder).and_then(|()| File::open(&self.folder)).map_err(unwritable)?;
         lock.lock().map_err(unwritable)?;
         let old = path.exists().then(|| Entry::open(&path)?.load()).transpose()?;
+        if let Some(version) =
+            old.as_ref().map(|old| &old.schema_version).filter(|version| **version > Baseline::VERSION)
+        {
+            let message = format!("has version {version}, and rewriting it would lose what is new in that");
+            return Err(Finding::new(Code::UnknownSchema, message).in_file(path.display()).into());
+        }
         let new = change(old.as_ref())?;
         write_atomically(&path, to_json(&new).as_bytes())?;
         Ok((old, new))

@@ -134,7 +134,7 @@ impl Record {
                 )
                 .into());
             }
-            let new = baseline::add(old.clone(), evidence, self.notes())?;
+            let new = baseline::add(old.clone(), evidence, self.notes());
             Refusal::on_errors(judge::fitness_as_baseline(&new.clone().into_evidence())).map(|()| new)
         })?;
         self.receipt(store, &new)

@@ -76,6 +76,7 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let Cli { command, baselines } = Cli::parse();
+    start_threads();
     let store = Store { folder: baselines };
     let done = |result: Result<()>| result.map_or_else(console::refuse, |()| Verdict::Pass);
     let verdict = match command {
@@ -94,6 +95,14 @@ pub fn main() -> ExitCode {
         Command::Man { out } => done(man(out)),
     };
     ExitCode::from(verdict.exit_code())
+}
+
+/// A GPU host has hundreds of cores, and starting a thread on each would take longer than the work.
+fn start_threads() {
+    const MOST_THREADS: usize = 8;
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+    // If this fails, rayon makes do with what it can get.
+    let _ = rayon::ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build_global();
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<()> {

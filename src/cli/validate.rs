@@ -1,3 +1,4 @@
+use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 
 use clap::Args;
@@ -31,9 +32,10 @@ impl Validate {
 
     fn report(&self, store: &Store) -> Result<Report> {
         let terms = self.gate.terms(&self.inputs.selection)?;
-        let (read, resolve) = (|| self.inputs.read(), || self.gate.named(store, &self.inputs.collective, &terms));
-        let (evidence, named) = if self.gate.baseline.is_some() { rayon::join(read, resolve) } else { (read(), Ok(None)) };
+        let sides = rayon::join(|| self.inputs.read(), || self.gate.named(store, &self.inputs.collective, &terms));
+        // The process is about to end, and freeing thousands of launches one by one takes a tenth of its time.
+        let (evidence, named) = &*ManuallyDrop::new(sides);
         let named = named.as_ref().map(Option::as_ref).map_err(|refusal| refusal.0.as_slice());
-        Ok(self.gate.judge(&evidence, named, store, &terms, &self.inputs.typed()))
+        Ok(self.gate.judge(evidence, named, store, &terms, &self.inputs.typed()))
     }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::mem;
 
 use itertools::Itertools;
+use rayon::prelude::*;
 
 use super::content::{Content, Fresh};
 use super::debug_log::DebugLog;
@@ -15,7 +16,7 @@ use crate::model::{Code, Collective, Evidence, Fact, FactKind, Finding, Launch, 
 pub fn assemble(inputs: Vec<Input>, collectives: &[Collective]) -> Evidence {
     let mut parts = Parts::default();
     parts.sort(inputs);
-    parts.fresh.iter_mut().for_each(|fresh| identify::place_rows(&mut fresh.launch));
+    parts.fresh.par_iter_mut().for_each(|fresh| identify::place_rows(&mut fresh.launch));
     parts.apply_manifests();
     parts.attach_debug_files();
     let mut launches = parts.fresh.into_iter().map(|fresh| complete(fresh, collectives)).collect_vec();
@@ -68,6 +69,7 @@ impl Parts {
         let finding = |(name, _)| Finding::new(Code::NoResults, "holds no nccl-tests results").in_file(name);
         self.without_results.extend(refused.map(finding));
         self.evidence.findings.extend(checksums::verify(&files));
+        self.fresh.reserve(files.len());
         for Found { name, content, .. } in files {
             match content {
                 Err(refusal) => self.evidence.findings.extend(refusal.0),

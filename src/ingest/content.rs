@@ -140,7 +140,7 @@ impl Json {
         };
         match () {
             () if has("busBw") && has("inPlace") => Self::Rccl,
-            () if has("args") && has("version") && (has("start_time") || has("env")) => Self::Native,
+            () if has("args") && (has("version") || has("config")) && (has("start_time") || has("env")) => Self::Native,
             () if has("verdict") && has("findings") => Self::Other,
             () if has("profile") && has("sweep") => Self::Baseline,
             () if has("probed_gpus") => Self::Probe,

@@ -59,7 +59,8 @@ fn is_same_time(a: f64, b: f64) -> bool {
 
 /// Keeps the first record of each launch, in order.
 pub fn without_duplicates(launches: impl IntoIterator<Item = Launch>) -> Vec<Launch> {
-    let mut kept: Vec<Launch> = Vec::new();
+    let launches = launches.into_iter();
+    let mut kept: Vec<Launch> = Vec::with_capacity(launches.size_hint().0);
     // The total time finds a launch's few possible twins without comparing every pair.
     let mut by_total: BTreeMap<(Option<u32>, u64), Vec<usize>> = BTreeMap::new();
     for launch in launches {

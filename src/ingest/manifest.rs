@@ -80,8 +80,9 @@ impl Entry {
         }
         let describe =
             |(flag, shown)| format!("{flag} {} where the log shows {shown}", flags.get(flag).unwrap_or_default());
-        let other = launch.collective.filter(|&collective| collective != self.command.collective);
-        let other = other.map(|collective| format!("{} where the log shows {collective}", self.command.collective));
+        let (asked, possible) = (self.command.collective, launch.collective.iter().chain(&launch.candidates));
+        let other = possible.clone().next().filter(|_| possible.clone().all(|&collective| collective != asked));
+        let other = other.map(|collective| format!("{asked} where the log shows {collective}"));
         other.into_iter().chain(shown.into_iter().map(describe)).collect()
     }
 }

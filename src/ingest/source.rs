@@ -55,13 +55,7 @@ pub fn read_inputs(paths: &[PathBuf]) -> Vec<Input> {
             Input { name: path.display().to_string(), files }
         }
     };
-    map_many(paths, read)
-}
-
-/// Starting threads costs more than reading a few logs.
-fn map_many<T: Sync, U: Send>(items: &[T], read: impl Fn(&T) -> U + Send + Sync) -> Vec<U> {
-    const FEW: usize = 16;
-    if items.len() <= FEW { items.iter().map(read).collect() } else { items.par_iter().map(read).collect() }
+    paths.par_iter().map(read).collect()
 }
 
 pub fn read_stream(name: &str, reader: &mut dyn Read) -> Input {
@@ -81,7 +75,7 @@ fn read_folder(folder: &Path) -> Vec<Found> {
         }
     }
     paths.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
-    map_many(&paths, |path| read_file(path, true)).into_iter().flatten().chain(failures).collect()
+    paths.par_iter().flat_map_iter(|path| read_file(path, true)).chain(failures).collect()
 }
 
 fn read_file(path: &Path, is_nested: bool) -> Vec<Found> {

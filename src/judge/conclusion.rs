@@ -7,11 +7,14 @@ use itertools::Itertools;
 
 use crate::model::report::{Provenance, Report, SeriesReport};
 use crate::model::words::{self, count};
-use crate::model::{Check, Evidence, Fact, FactKind, Finding, Launch, Profile, Refusal, Series, Verdict, size, stats};
+use crate::model::{
+    Check, Code, Evidence, Fact, FactKind, Finding, Launch, Measurement, Profile, Refusal, Series, SeriesKey, Variant,
+    Verdict, size, stats,
+};
 
 /// A series as it is listed before it is judged.
 pub fn described(series: &Series, why_not_judged: &str) -> SeriesReport {
-    let peak = |measurement: &crate::model::Measurement| {
+    let peak = |measurement: &Measurement| {
         stats::greatest(measurement.table.rows.iter().flat_map(|row| &row.cells).map(|cell| cell.busbw_gbs))
     };
     SeriesReport {
@@ -88,9 +91,8 @@ fn label(series: &mut [SeriesReport]) {
     for group in series.chunk_by_mut(|a, b| a.collective == b.collective) {
         let keys = group.iter().filter_map(|series| series.key.clone()).collect_vec();
         let variants = keys.iter().map(|key| &key.variant).unique().collect_vec();
-        let short_names: HashMap<_, _> =
-            variants.iter().copied().zip(crate::model::Variant::short_names(&variants)).collect();
-        let parts = |key: &crate::model::SeriesKey| {
+        let short_names: HashMap<_, _> = variants.iter().copied().zip(Variant::short_names(&variants)).collect();
+        let parts = |key: &SeriesKey| {
             let mut parts = key.qualifiers();
             parts[parts.len() - 1].clone_from(&short_names[&key.variant]);
             parts
@@ -110,7 +112,7 @@ fn of_failure(report: &Report, worst: &Finding) -> String {
     let hosts = Some(words::list(&worst.hosts)).filter(|hosts| !hosts.is_empty());
     let subject = report.subject_of(worst);
     let what = match (worst.change_percent, &subject, worst.code) {
-        (Some(change), Some(subject), crate::model::Code::Slower) => {
+        (Some(change), Some(subject), Code::Slower | Code::Step | Code::Creep) => {
             let sizes =
                 worst.min_bytes.zip(worst.max_bytes).map(|(min, max)| format!(" at {}", size::show_range(min, max)));
             format!("{subject} lost {:.1}% of its bandwidth{}", -change, sizes.unwrap_or_default())
@@ -134,14 +136,17 @@ pub fn of_comparison(report: &Report) -> String {
         return "the results are whole and consistent; speed and stability were not judged".to_owned();
     };
     let collectives = count(judged.iter().map(|series| series.collective).dedup().count(), "collective");
-    let finest =
-        stats::greatest(judged.iter().map(|series| stats::least(series.readings.iter().map(|r| r.limit_percent))));
+    let limits = judged.iter().flat_map(|series| &series.readings).map(|reading| reading.limit_percent);
+    let seen = match [stats::least(limits.clone()), stats::greatest(limits)].map(|limit| format!("{limit:.1}%")) {
+        [finest, coarsest] if finest == coarsest => format!("a drop of {finest} would show"),
+        [finest, coarsest] => format!("a drop of {finest} to {coarsest}, by size, would show"),
+    };
     let stability = match judged.iter().filter(|series| series.stability.judged).count() {
         0 => "stability not judged".to_owned(),
         all if all == judged.len() => "stability held".to_owned(),
         some => format!("stability judged for {some} of {} series", judged.len()),
     };
-    format!("{collectives} held against {}; a drop from {finest:.1}% would show; {stability}", baseline.name)
+    format!("{collectives} held against {}; {seen}; {stability}", baseline.name)
 }
 
 fn provenance(old: Option<&Evidence>, new: &Evidence) -> Vec<Provenance> {

@@ -8,7 +8,11 @@ use crate::model::words::figure;
 use crate::model::{Code, Collective, Evidence, Figures, Finding, Series, size};
 
 /// A side's figures for the collective. Its launches speak for it only if they are all of one series.
-fn figures_of(side: &Evidence, collective: Collective, gpus: Option<u32>) -> Result<Option<Figures>, Finding> {
+fn figures_of(
+    side: &Evidence,
+    collective: Collective,
+    gpus: Option<u32>,
+) -> Result<Option<Figures>, (Code, &'static str)> {
     let launches = side.measurements().filter(|launch| launch.collective == Some(collective)).collect_vec();
     let has_gpus = |figures: &Figures| gpus.is_none_or(|gpus| figures.benchmark_arguments.gpus() == Some(gpus));
     let mut fitting = launches.iter().filter_map(|&launch| Some((launch, Figures::of(launch)?))).collect_vec();
@@ -25,12 +29,12 @@ fn figures_of(side: &Evidence, collective: Collective, gpus: Option<u32>) -> Res
         .chain(side.figures().filter(|f| f.collective == collective).cloned())
         .collect_vec();
     if Series::group(fitting.iter().map(|&(launch, _)| launch)).len() > 1 {
-        Err(Finding::new(
+        Err((
             Code::OtherSettings,
             "one side measured it in several ways, and a summary without rows cannot say which it is",
         ))
     } else if !all.iter().filter_map(|figures| figures.nccl_version.as_ref()).all_equal() {
-        Err(Finding::new(Code::MixedVersions, "the summaries of one side name several NCCL versions"))
+        Err((Code::MixedVersions, "the summaries of one side name several NCCL versions"))
     } else {
         Ok(Figures::typical(all).pop())
     }
@@ -51,7 +55,7 @@ pub fn compare(
         .and_then(|f| f.benchmark_arguments.gpus());
     let findings = match (figures_of(old, collective, gpus), figures_of(new, collective, gpus)) {
         (Ok(Some(old)), Ok(Some(new))) => judge(&mut report, &old, &new, limit, is_partial),
-        (Err(finding), _) | (_, Err(finding)) => vec![finding],
+        (Err((code, problem)), _) | (_, Err((code, problem))) => vec![Finding::new(code, problem)],
         (_, Ok(None)) => {
             vec![Finding::new(Code::MissingSeries, "it is in the baseline and was not measured").note_if(is_partial)]
         }

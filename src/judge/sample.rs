@@ -39,7 +39,7 @@ pub struct Column {
     pub centre: [f64; 2],
     /// The median, or the quicker of the two middle launches: what at least half of them agree on.
     pub lower_centre: [f64; 2],
-    /// The sum of squared deviations from the mean.
+    /// The sum of squared deviations.
     pub squares: [f64; 2],
     /// How much of the time is fixed cost, from 0 to 1.
     pub latency_share: f64,
@@ -48,7 +48,7 @@ pub struct Column {
 impl Column {
     fn new(size_bytes: u64, times: Vec<[f64; 2]>) -> Self {
         let mut sides = [0, 1].map(|placement| times.iter().map(|pair| pair[placement]).collect_vec());
-        let squares = sides.each_ref().map(|side| stats::squares(side));
+        let squares = sides.each_ref().map(|side| robust_squares(side));
         let lower_centre =
             sides.each_mut().map(|side| *side.select_nth_unstable_by((times.len() - 1) / 2, f64::total_cmp).1);
         let centre = sides.each_mut().map(|side| stats::quantile(side, 0.5));
@@ -173,6 +173,20 @@ impl<'a> Sample<'a> {
     pub fn peak_algbw(&self) -> f64 {
         peak_bytes_per_us(&self.columns) / 1e3
     }
+}
+
+/// Among ten launches or more every size has its spike, so the widest tenth of the deviations are clipped.
+fn robust_squares(times: &[f64]) -> f64 {
+    const LEAST_LAUNCHES: usize = 10;
+    const KEPT_SHARE: f64 = 0.9;
+    /// What is left of a normal variance after that.
+    const VARIANCE_LEFT: f64 = 0.83;
+    if times.len() < LEAST_LAUNCHES {
+        return stats::squares(times);
+    }
+    let centre = stats::median(times.iter().copied());
+    let reach = stats::quantile(&mut times.iter().map(|time| (time - centre).abs()).collect_vec(), KEPT_SHARE);
+    stats::squares(&times.iter().map(|time| time.max(centre - reach).min(centre + reach)).collect_vec()) / VARIANCE_LEFT
 }
 
 fn peak_bytes_per_us(columns: &[Column]) -> f64 {

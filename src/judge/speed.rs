@@ -9,7 +9,7 @@ use super::limits::{Limit, Tolerances};
 use super::noise::{self, *};
 use super::sample::{Column, Sample};
 use crate::model::report::{LimitSource, Reading, Times};
-use crate::model::words::figure;
+use crate::model::words::{figure, signed};
 use crate::model::{Code, Finding, Placement, Series, size, stats};
 
 /// Each size of a window must show this share of its limit, so that one spike cannot carry its neighbours.
@@ -90,7 +90,8 @@ impl<'a> Comparison<'a> {
             let standard_error = deviation * (1.0 / before.times.len() as f64 + 1.0 / after.times.len() as f64).sqrt();
             let mut tolerance = rule.tolerances.at(before.size_bytes, share);
             if is_short && tolerance.source > LimitSource::Policy {
-                tolerance = tolerance.at_least(stats::slowdown(SHORT_SWEEP_TOLERANCE_PERCENT * share), LimitSource::ShortSweep);
+                tolerance =
+                    tolerance.at_least(stats::slowdown(SHORT_SWEEP_TOLERANCE_PERCENT * share), LimitSource::ShortSweep);
             }
             let widest = WIDEST_LIMIT.at(share).max(tolerance.value);
             let own_variances = noise::around(&pairs, index).iter().map(|(column, _)| column.steadier_variance());
@@ -179,35 +180,36 @@ impl<'a> Comparison<'a> {
         (self.points[range.start].old.size_bytes, self.points[range.end - 1].old.size_bytes)
     }
 
-    /// The point whose change is the median of the stretch, and its placement.
-    fn typical(&self, stretch: &Stretch) -> (&Point<'a>, usize) {
-        let cells =
-            self.points[stretch.range.clone()].iter().map(|p| (p, stretch.placement.unwrap_or(p.steadier_placement())));
-        let change = |&(point, placement): &(&Point, usize)| point.new.centre[placement] - point.old.centre[placement];
-        cells.sorted_by(|a, b| change(a).total_cmp(&change(b))).collect_vec()[stretch.range.len() / 2]
-    }
-
+    /// Tells the stretch by its median size, and also by its worst where that is far from it.
     pub fn finding(&self, code: Code, series: &Series, stretch: &Stretch) -> Finding {
-        let (point, placement) = self.typical(stretch);
-        let reading = reading(series, point, placement);
-        let (min_bytes, max_bytes) = self.sizes(&stretch.range);
-        let interval = interval(point, placement);
-        let values = match reading.times.filter(|_| reading.baseline_busbw_gbs < 1.0) {
-            Some(times) => format!("{} -> {} us", figure(times.baseline_us), figure(times.new_us)),
-            None => format!("{} -> {} GB/s", figure(reading.baseline_busbw_gbs), figure(reading.busbw_gbs)),
+        const FAR_PERCENT: f64 = 10.0;
+        let cell = |point| (point, stretch.placement.unwrap_or_else(|| Point::steadier_placement(point)));
+        let moved =
+            |&(point, placement): &(&Point, usize)| (point.new.centre[placement] - point.old.centre[placement]).abs();
+        let cells = self.points[stretch.range.clone()]
+            .iter()
+            .map(cell)
+            .sorted_by(|a, b| moved(a).total_cmp(&moved(b)))
+            .collect_vec();
+        let (point, placement) = cells[cells.len() / 2];
+        let [typical, worst] =
+            [(point, placement), cells[cells.len() - 1]].map(|(point, placement)| reading(series, point, placement));
+        let ((min_bytes, max_bytes), interval) = (self.sizes(&stretch.range), interval(point, placement));
+        let mut message = signed(typical.change_percent);
+        message.extend(interval.map(|[low, high]| format!(" [{low:+.1}, {high:+.1}]")));
+        message += &format!(" at {}", size::show_range(min_bytes, max_bytes));
+        message.extend(stretch.placement.map(|only| format!(", {} only", Placement::BOTH[only])));
+        message += &match typical.times.filter(|_| typical.baseline_busbw_gbs < 1.0) {
+            Some(times) => format!(": {} -> {} us", figure(times.baseline_us), figure(times.new_us)),
+            None => format!(": {} -> {} GB/s", figure(typical.baseline_busbw_gbs), figure(typical.busbw_gbs)),
         };
-        let message = format!(
-            "{:+.1}%{} at {}{}: {values}{}, limit {:.1}% ({})",
-            reading.change_percent,
-            interval.map(|[low, high]| format!(" [{low:+.1}, {high:+.1}]")).unwrap_or_default(),
-            size::show_range(min_bytes, max_bytes),
-            stretch.placement.map(|only| format!(", {} only", Placement::BOTH[only])).unwrap_or_default(),
-            if min_bytes == max_bytes { String::new() } else { format!(" at {}", reading.at) },
-            reading.limit_percent,
-            reading.limit_source,
-        );
+        message.extend((min_bytes < max_bytes).then(|| format!(" at {}", typical.at)));
+        message += &format!(", limit {:.1}% ({})", typical.limit_percent, typical.limit_source);
+        if typical.change_percent - worst.change_percent > FAR_PERCENT {
+            message += &format!("; {} at {}", signed(worst.change_percent), worst.at);
+        }
         let finding = Finding::new(code, message).of_series(&series.key).over(min_bytes, max_bytes);
-        Finding { interval_percent: interval, ..finding.changed_by(reading.change_percent) }
+        Finding { interval_percent: interval, ..finding.changed_by(typical.change_percent) }
     }
 
     pub fn readings(&self, series: &Series, failing: &[Stretch]) -> Vec<Reading> {
@@ -231,7 +233,8 @@ fn variances(pairs: &[(&Column, &Column)]) -> Vec<f64> {
     let own = |(old, new): &(&Column, &Column)| {
         stats::mean([0, 1].map(|p| old.squares[p] + new.squares[p])) / (old.freedom() + new.freedom()).max(1.0)
     };
-    let mut variances = (0..pairs.len()).map(|index| stats::median(noise::around(pairs, index).iter().map(own))).collect_vec();
+    let mut variances =
+        (0..pairs.len()).map(|index| stats::median(noise::around(pairs, index).iter().map(own))).collect_vec();
     let mut sum = 0.0;
     for (count, variance) in (1..).zip(variances.iter_mut().rev()) {
         sum += *variance;

@@ -99,11 +99,10 @@ pub fn judge(key: &SeriesKey, old: &Sample, new: &Sample, threshold: Limit) -> S
     };
     let mut sources = Vec::new();
     for source in [Source::Iterations, Source::Cycles, Source::Launches] {
-        let observed = spreads(source, new);
+        let (observed, known) = rayon::join(|| spreads(source, new), || spreads(source, old));
         if observed.is_empty() {
             continue;
         }
-        let known = spreads(source, old);
         let point = |(size_bytes, new)| {
             let (share, old) = (old.column(size_bytes)?.latency_share, known.get(&size_bytes).copied());
             (old.is_some() || share <= BANDWIDTH_BOUND_SHARE).then_some(Point { size_bytes, new, old })

@@ -201,7 +201,8 @@ impl Judge<'_> {
     }
 
     fn measure(&self, old_series: &Series, series: &Series, report: &mut SeriesReport) -> Vec<Finding> {
-        let [old, new] = [old_series, series].map(|series| Sample::new(series.measurements.iter().copied()));
+        let (old, new) =
+            rayon::join(|| Sample::new(old_series.measurements.clone()), || Sample::new(series.measurements.clone()));
         let are_at_odds = old.is_at_odds() || new.is_at_odds();
         // Interference only ever slows a launch, so of two in a baseline the quicker is the machine.
         let old = old.without_slower_of_two().unwrap_or(old);

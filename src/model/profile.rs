@@ -60,7 +60,11 @@ impl fmt::Display for Profile {
         if self.nodes > 1 {
             write!(f, "{} nodes of ", self.nodes)?;
         }
-        write!(f, "{} × {}", self.gpus_per_node, self.gpu.as_deref().unwrap_or("unnamed GPU"))?;
+        match (&self.gpu, self.benchmark_ids.first()) {
+            (Some(gpu), _) => write!(f, "{} × {gpu}", self.gpus_per_node)?,
+            (None, Some(id)) => write!(f, "{} GPUs in {id}", self.gpus_per_node)?,
+            (None, None) => write!(f, "{} GPUs", self.gpus_per_node)?,
+        }
         self.link.iter().try_for_each(|link| write!(f, " ({link})"))
     }
 }

@@ -34,6 +34,11 @@ pub fn excerpt(text: &str) -> String {
     }
 }
 
+/// A change in percent, with no minus sign on one that rounds to nothing.
+pub fn signed(percent: f64) -> String {
+    format!("{:+.1}%", (percent * 10.0).round() / 10.0 + 0.0)
+}
+
 /// A time or bandwidth with about four significant digits.
 pub fn figure(value: f64) -> String {
     let decimals = [1000.0, 100.0, 1.0].iter().filter(|&&bound| value < bound).count();

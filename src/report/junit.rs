@@ -6,7 +6,8 @@ use itertools::Itertools;
 use junit_report::{Duration, ReportBuilder, TestCase, TestCaseBuilder, TestSuiteBuilder};
 
 use super::text::for_xml;
-use crate::model::report::{Judged, Report};
+use crate::model::report::{Judged, Reading, Report};
+use crate::model::words::signed;
 use crate::model::{Check, Collective, Finding, Verdict};
 
 #[derive(Default)]
@@ -49,11 +50,13 @@ fn cases(report: &Report) -> BTreeMap<CaseKey<'_>, Case<'_>> {
     let mut cases: BTreeMap<CaseKey, Case> = whole.into_iter().chain(each).map(|key| (key, Case::default())).collect();
     for series in &report.series {
         let key = |check| (Some(series.collective), Some(series.name.as_str()), check);
-        let describe = |reading: &crate::model::report::Reading| {
+        let describe = |reading: &Reading| {
             let (old, new, limit) = (reading.baseline_busbw_gbs, reading.busbw_gbs, reading.limit_percent);
             format!(
-                "{}: {old:.2} -> {new:.2} GB/s, {:+.1}%, limit {limit:.1}% ({})",
-                reading.at, reading.change_percent, reading.limit_source
+                "{}: {old:.2} -> {new:.2} GB/s, {}, limit {limit:.1}% ({})",
+                reading.at,
+                signed(reading.change_percent),
+                reading.limit_source
             )
         };
         let details = series.reading.iter().map(describe).collect();

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::tables::Table;
 use crate::model::report::{Provenance, Report, SeriesReport};
-use crate::model::words::{count, figure};
+use crate::model::words::{count, figure, signed};
 use crate::model::{Finding, Verdict};
 
 pub fn verdict_word(verdict: Verdict) -> String {
@@ -52,7 +52,7 @@ pub fn table(report: &Report, most: usize) -> Table {
                 reading.at.clone(),
                 figure(reading.baseline_busbw_gbs),
                 figure(reading.busbw_gbs),
-                format!("{:+.1}%", reading.change_percent),
+                signed(reading.change_percent),
                 format!("{:.1}%", reading.limit_percent),
                 reading.limit_source.to_string(),
             ],

@@ -78,7 +78,7 @@ impl Draft {
         parsed
     }
 
-    pub fn take(&mut self, number: u32, comment: Comment) -> io::Result<()> {
+    pub fn take(&mut self, number: u32, prefix: &str, comment: Comment) -> io::Result<()> {
         let launch = &mut self.fresh.launch;
         self.last_line = number;
         match comment {
@@ -91,7 +91,7 @@ impl Draft {
             Comment::MemoryCap(bytes) => launch.settings.memory_cap = Some(bytes),
             Comment::Columns(columns) => {
                 launch.settings.timing.insert(TimingFlag::CpuTime, columns.reports_cpu_time.into());
-                self.table.columns = Some(columns);
+                self.table.start(columns, prefix);
                 self.table.iterations = launch.settings.iterations.unwrap_or(0).saturating_sub(self.skipped_iterations);
                 self.column_headers = self.column_headers.saturating_add(1);
             }
@@ -164,6 +164,9 @@ impl Draft {
         let launch = &mut self.fresh.launch;
         if has_ended && !self.has_failed {
             (launch.outcome.status, launch.outcome.detail, launch.outcome.line) = (Status::Finished, None, None);
+        }
+        if self.footers > 0 && !has_ended && !are_copies {
+            launch.outcome.detail = Some("it was started more than once, and one start has no footer".to_owned());
         }
         launch.outcome.line.get_or_insert(self.last_line);
         launch.started = self.table.started;

@@ -122,8 +122,9 @@ fn header(text: &str) -> Option<Settings> {
 
 /// `0 Group  0 Pid  23079 on node1 device  0 [0000:1b:00] NVIDIA H100`; older versions lack the group.
 fn rank(text: &str) -> Option<Rank<'_>> {
-    let (place, name) = memchr(b']', text.as_bytes()).map_or((text, ""), |end| (&text[..end], text[end + 1..].trim_ascii()));
-    let (rank, group, pid, host) = match *words::split(place, &mut { words::EMPTY }) {
+    let (place, name) =
+        memchr(b']', text.as_bytes()).map_or((text, ""), |end| (&text[..end], text[end + 1..].trim_ascii()));
+    let (rank, group, pid, host) = match *words::split(place, &mut [""; 8]) {
         [rank, "Group", group, "Pid", pid, "on", host, "device", ..] => (rank, group, pid, host),
         [rank, "Pid", pid, "on", host, "device", ..] => (rank, "0", pid, host),
         _ => return None,

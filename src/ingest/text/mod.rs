@@ -23,7 +23,7 @@ use crate::limits;
 use crate::model::{Collective, Location, Software};
 
 pub fn read(file: &str, text: impl Read, is_nested: bool) -> io::Result<Content> {
-    let mut reader = Reader { file, ..Reader::default() };
+    let mut reader = Reader { file, done: Vec::with_capacity(1), ..Reader::default() };
     match lines::for_each(text, |number, line| reader.line(number, line)) {
         // A folder may hold a core dump or the like, which is no reason to refuse the results beside it.
         Err(error) if error.kind() == io::ErrorKind::FileTooLarge && is_nested && reader.has_found_nothing() => {
@@ -83,8 +83,8 @@ impl Reader<'_> {
         }
         // The prefix may hold a `#` too, as a root prompt and BuildKit's step number do.
         let comments = memchr_iter(b'#', rest.as_bytes()).take(3);
-        match comments.filter_map(|hash| Comment::read(&rest[hash + 1..])).next() {
-            Some(comment) => self.comment(number, comment)?,
+        match comments.filter_map(|hash| Some((&rest[..hash], Comment::read(&rest[hash + 1..])?))).next() {
+            Some((prefix, comment)) => self.comment(number, prefix, comment)?,
             None if debug_line.is_some() => {}
             None if is_remark && memchr(b':', rest.as_bytes()).is_none() => {}
             None => self.other(number, rest),
@@ -114,7 +114,7 @@ impl Reader<'_> {
         limits::ROWS.check(self.rows).map(|()| true)
     }
 
-    fn comment(&mut self, number: u32, comment: Comment) -> io::Result<()> {
+    fn comment(&mut self, number: u32, prefix: &str, comment: Comment) -> io::Result<()> {
         if let Comment::Versions(software) = comment {
             self.software = software;
             return Ok(());
@@ -126,7 +126,10 @@ impl Reader<'_> {
         if self.draft.is_none() && !comment.opens_a_launch() {
             return Ok(());
         }
-        self.draft(number).take(number, comment)
+        if comment.opens_a_launch() && self.software.nccl_tests.is_some() {
+            self.draft(number).fresh.launch.software = mem::take(&mut self.software);
+        }
+        self.draft(number).take(number, prefix, comment)
     }
 
     fn other(&mut self, number: u32, line: &str) {
@@ -156,7 +159,6 @@ impl Reader<'_> {
             let mut fresh = Fresh { debug: mem::take(&mut self.debug), ..Fresh::default() };
             fresh.hints = [last_with_binary, last].iter().map(|line| Collective::mentioned_in(line)).collect();
             fresh.launch.source = Location::new(self.file, number);
-            fresh.launch.software = mem::take(&mut self.software);
             Draft::new(fresh)
         })
     }

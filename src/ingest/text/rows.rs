@@ -14,6 +14,8 @@ use crate::model::{self, Cell, Row};
 const BASIC_CELLS: usize = 4;
 /// With `-I`, `i_min i_max i_p99 i_cv%` follow.
 const MOST_CELLS: usize = 8;
+/// A row with every optional column, after a long prefix.
+const MOST_WORDS: usize = 40;
 
 /// The layout that a column header announces.
 #[derive(Clone, Copy)]
@@ -55,7 +57,9 @@ pub enum Parsed {
 /// Collects rows into tables.
 #[derive(Default)]
 pub struct Table {
-    pub columns: Option<Columns>,
+    columns: Option<Columns>,
+    /// How many words a launcher puts before each line. One of them may look like a time.
+    prefix_words: usize,
     /// How many iterations each `-I` summary covers.
     pub iterations: u32,
     pub tables: Vec<model::Table>,
@@ -77,13 +81,17 @@ struct OpenRow {
 }
 
 impl Table {
+    pub fn start(&mut self, columns: Columns, prefix: &str) {
+        (self.columns, self.prefix_words) = (Some(columns), without_tags(prefix).split_ascii_whitespace().count());
+    }
+
     pub fn unfinished_line(&self) -> Option<u32> {
         self.open.as_ref().map(|row| row.line)
     }
 
     pub fn read(&mut self, number: u32, line: &str, is_host: impl Fn(&str) -> bool) -> Parsed {
         let line = without_tags(line);
-        let mut buffer = words::EMPTY;
+        let mut buffer = [""; MOST_WORDS];
         let words = words::split(&line, &mut buffer);
         let start = words.windows(3).position(|w| is_datatype(w[2]) && is_whole(w[1]) && size_in(w[0]).is_some());
         let cells = match (start, self.columns) {
@@ -92,6 +100,7 @@ impl Table {
                 return Parsed::Headless;
             }
             (None, Some(_)) if self.open.is_some() => {
+                let words = words.get(self.prefix_words..).unwrap_or_default();
                 match words.windows(3).position(|w| w.iter().all(|w| is_figure(w))) {
                     Some(start) => &words[start..],
                     None => return Parsed::Nothing,
@@ -218,7 +227,7 @@ fn is_figure(word: &str) -> bool {
 
 /// `Some(None)` for `N/A`. rccl-tests marks a large error with an asterisk.
 fn cell(word: &str) -> Option<Option<f64>> {
-    if word == "N/A" { Some(None) } else { word.strip_suffix('*').unwrap_or(word).parse().ok().map(Some) }
+    if word == "N/A" { Some(None) } else { words::number(word.strip_suffix('*').unwrap_or(word)).map(Some) }
 }
 
 /// The word without the `HOST:` of a message that is stuck to it.

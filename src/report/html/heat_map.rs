@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use crate::model::report::{Fleet, FleetCell, FleetMap};
 use crate::model::stats;
-use crate::model::words::{figure, list};
+use crate::model::words::{figure, list, signed};
 use crate::report::text::plain;
 
 const CELL: usize = 20;
@@ -46,7 +46,7 @@ fn cell(cell: &FleetCell, x: usize, y: usize) -> Markup {
     };
     html! {
         rect.cell.slow[cell.slow] x=(x) y=(y) width=(CELL) height=(CELL) fill-opacity=(format!("{:.2}", strength.clamp(0.3, 1.0))) {
-            title { (plain(&list(&cell.hosts))) ": " (figure(cell.peak_busbw_gbs)) " GB/s, " (format!("{:+.1}%", cell.change_percent)) }
+            title { (plain(&list(&cell.hosts))) ": " (figure(cell.peak_busbw_gbs)) " GB/s, " (signed(cell.change_percent)) }
         }
         @if cell.slow { line.cross x1=(x + 4) y1=(y + CELL - 4) x2=(x + CELL - 4) y2=(y + 4) {} }
     }
@@ -80,7 +80,7 @@ fn tiles(map: &FleetMap) -> Markup {
             @for (index, member) in map.cells.iter().enumerate() {
                 @let (x, y) = (index % columns * width, index / columns * CELL);
                 (cell(member, x, y))
-                @if is_named { text x=(x + CELL + 6) y=(y + 14) { (name(&list(&member.hosts))) (format!("  {:+.1}%", member.change_percent)) } }
+                @if is_named { text x=(x + CELL + 6) y=(y + 14) { (name(&list(&member.hosts))) " " (signed(member.change_percent)) } }
             }
         }
     }

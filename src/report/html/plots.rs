@@ -5,8 +5,8 @@ use maud::{Markup, html};
 
 use super::chart::{Chart, Line};
 use crate::model::report::{Reading, SeriesReport, Timeline, Times};
-use crate::model::size;
-use crate::model::words::figure;
+use crate::model::words::{figure, signed};
+use crate::model::{size, stats};
 
 const MOST_TICKS: usize = 6;
 
@@ -41,13 +41,15 @@ fn line(class: &'static str, label: &'static str, points: &[Point], value: fn(&P
 
 pub fn speed(series: &SeriesReport) -> Markup {
     let points = points(series);
-    let chart = |title, hover: fn(&Point) -> String| Chart {
+    let chart = |title: &str, hover: fn(&Point) -> String| Chart {
         hovers: points.iter().map(|point| format!("{}: {}", point.1.at, hover(point))).collect(),
         ..by_size(title, &points, |point| point.1.failed)
     };
     let as_bandwidth = |(_, reading, times): &Point| {
         times.baseline_band_us.map(|us| reading.baseline_busbw_gbs * times.baseline_us / us)
     };
+    let peak = |busbw: fn(&Reading) -> f64| figure(stats::greatest(series.readings.iter().map(busbw)));
+    let (old_peak, new_peak) = (peak(|reading| reading.baseline_busbw_gbs), peak(|reading| reading.busbw_gbs));
     let bandwidth = Chart {
         anchor: Some(0.0),
         band: points.iter().map(as_bandwidth).collect(),
@@ -55,7 +57,7 @@ pub fn speed(series: &SeriesReport) -> Markup {
             line("old", "baseline", &points, |p| p.1.baseline_busbw_gbs),
             line("new", "new", &points, |p| p.1.busbw_gbs),
         ],
-        ..chart("Bus bandwidth, GB/s", |p| {
+        ..chart(&format!("Bus bandwidth, GB/s (peak {old_peak} → {new_peak})"), |p| {
             format!("{} -> {} GB/s", figure(p.1.baseline_busbw_gbs), figure(p.1.busbw_gbs))
         })
     };
@@ -72,7 +74,7 @@ pub fn speed(series: &SeriesReport) -> Markup {
             line("new", "change", &points, |p| p.1.change_percent),
         ],
         ..chart("Change of bandwidth, %", |p| {
-            format!("{:+.1}%, limit {:.1}% ({})", p.1.change_percent, p.1.limit_percent, p.1.limit_source)
+            format!("{}, limit {:.1}% ({})", signed(p.1.change_percent), p.1.limit_percent, p.1.limit_source)
         })
     };
     html! { (bandwidth.render()) (latency.render()) (change.render()) }
