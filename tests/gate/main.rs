@@ -1,2 +1,23 @@
+//! Behaviour is tested through the binary, and logic with seeded simulations.
+
+mod action;
+mod baselines;
+mod causes;
+mod docs;
+mod fleet;
+mod formats;
+mod history;
+mod limits;
+mod outcomes;
+mod packages;
+mod policy;
+mod properties;
+mod reports;
+mod run;
 mod schemas;
+mod simulation;
+mod stored;
+mod summaries;
 mod support;
+mod upgrade;
+mod verdict;

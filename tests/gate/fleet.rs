@@ -1,0 +1,82 @@
+//! `fleet`: slow nodes, slow links and split fabrics.
+
+use serde_json::json;
+
+use crate::support::*;
+
+const FLEET: &str = "fleet logs --hosts-out suspects --html r.html";
+
+/// A log for each pair of eight nodes, where `drop` gives a pair's loss.
+fn pairs(drop: impl Fn(u64, u64) -> f64) -> Sandbox {
+    let sandbox = Sandbox::new();
+    for (a, b) in (0..8).flat_map(|a| (a + 1..8).map(move |b| (a, b))) {
+        let log = Log::new("alltoall").on(&[&format!("n{a}"), &format!("n{b}")]).steady(100 * a + 10 * b);
+        sandbox.write(&format!("logs/{a}-{b}"), log.slowed(drop(a, b), ..).text());
+    }
+    sandbox
+}
+
+#[test]
+fn a_slow_node_is_one_finding_across_collectives() {
+    let sandbox = Sandbox::new();
+    let logs = |slow: f64| {
+        let log = move |(node, collective): (u64, &str)| {
+            Log::new(collective)
+                .on(&[&format!("n{node}")])
+                .steady(10 * node)
+                .slowed(if node == 6 { slow } else { 0.0 }, ..)
+        };
+        (0..10).flat_map(|node| [(node, "all_reduce"), (node, "gather")]).map(log)
+    };
+    assert_contains(sandbox.logs("logs", logs(0.0)).gate(PASS, FLEET), "10 nodes agree");
+    assert_eq!(sandbox.read("suspects"), "");
+    let report = sandbox.logs("logs", logs(0.05)).report(REGRESSION, FLEET);
+    let finding = report.error("slow-node");
+    assert!(
+        finding["hosts"] == json!(["n6"]) && (finding["change_percent"].as_f64().unwrap() + 5.0).abs() < 0.5,
+        "{finding}"
+    );
+    assert_eq!(sandbox.read("suspects"), "n6\n");
+}
+
+#[test]
+fn slow_pairs_blame_the_node_that_they_share_or_else_the_link() {
+    let sandbox = pairs(|a, b| if a == 3 || b == 3 { 0.3 } else { 0.0 });
+    assert_eq!(sandbox.report(REGRESSION, FLEET).error("slow-node")["hosts"], json!(["n3"]));
+    let sandbox = pairs(|a, b| if (a, b) == (2, 5) { 0.3 } else { 0.0 });
+    assert_eq!(sandbox.report(REGRESSION, FLEET).error("slow-link")["hosts"], json!(["n2", "n5"]));
+    assert_eq!(sandbox.read("suspects"), "");
+}
+
+#[test]
+fn a_split_fabric_is_the_smaller_island_though_the_slow_pairs_are_the_majority() {
+    let is_in_island = |node| [1, 4, 6].contains(&node);
+    let sandbox = pairs(|a, b| if is_in_island(a) == is_in_island(b) { 0.0 } else { 0.7 });
+    let report = sandbox.report(REGRESSION, FLEET);
+    assert_eq!(report.error("split-fabric")["hosts"], json!(["n1", "n4", "n6"]));
+    assert_eq!(report.0["fleet"]["hosts"], json!(["n0", "n2", "n3", "n5", "n7", "n1", "n4", "n6"]));
+    assert_eq!(
+        (sandbox.read("suspects").as_str(), sandbox.read("r.html").matches("class=\"cell slow\"").count()),
+        ("", 2 * 15)
+    );
+}
+
+#[test]
+fn launches_that_never_finished_name_the_host_that_they_share() {
+    let sandbox = pairs(|_, _| 0.0);
+    for (peer, suspects) in [(0, ""), (1, ""), (2, ""), (3, "n7\n")] {
+        sandbox.write(&format!("logs/{peer}-7"), &sandbox.read(&format!("logs/{peer}-7"))[..2000]);
+        let report = sandbox.report(BROKEN, FLEET);
+        let hosts = if peer == 0 { json!(["n0", "n7"]) } else { json!(["n7"]) };
+        assert_eq!((&report.error("stopped-early")["hosts"], sandbox.read("suspects").as_str()), (&hosts, suspects));
+    }
+}
+
+#[test]
+fn a_node_without_peers_is_no_verdict() {
+    let sandbox = Sandbox::new();
+    sandbox.logs("logs", healthy(0..3)).report(NO_VERDICT, FLEET).error("too-few-to-compare");
+    sandbox.logs("logs", [all_reduce(30).on(&["b"])]).gate(PASS, FLEET);
+    sandbox.logs("logs", [Log { gpu: "Other".into(), ..all_reduce(50) }.on(&["c"])]);
+    assert_eq!(sandbox.report(NO_VERDICT, FLEET).error("too-few-to-compare")["hosts"], json!(["c"]));
+}

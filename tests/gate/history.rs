@@ -1,0 +1,88 @@
+//! `history`: steps, creep and bad nights.
+
+use crate::support::*;
+
+fn nights(night: impl Fn(u64, Log) -> Log) -> Sandbox {
+    let sandbox = Sandbox::new();
+    for number in 0..60 {
+        sandbox.write(&format!("h/{number:02}.log"), night(number, all_reduce(number)).text());
+    }
+    sandbox
+}
+
+fn dropped(drop: impl Fn(u64) -> f64) -> Sandbox {
+    nights(|number, log| log.slowed(drop(number), ..))
+}
+
+#[test]
+fn a_step_names_its_first_run_and_what_changed_there() {
+    let sandbox = nights(|number, log| if number < 37 { log } else { Log { nccl: 22803, ..log }.slowed(0.02, ..) });
+    let report = sandbox.report(REGRESSION, "history h --html r.html");
+    assert_eq!(report.error("step")["file"], "h/37.log");
+    assert_contains(&report.error("step")["causes"], "NCCL 2.27.3 -> 2.28.3");
+    assert_contains(sandbox.read("r.html"), ">step</text>");
+    sandbox.gate(REGRESSION, "history h --since 37.log");
+    assert_contains(sandbox.report(PASS, "history h --since 38").notes("step"), "before --since");
+    sandbox.gate(INVALID, "history h --since never");
+}
+
+#[test]
+fn a_step_at_one_size_is_found() {
+    let report = nights(|number, log| log.slowed(if number < 20 { 0.0 } else { 0.3 }, MIB..=MIB))
+        .report(REGRESSION, "history h");
+    assert_eq!([&report.error("step")["min_bytes"], &report.error("step")["max_bytes"]], [MIB; 2]);
+}
+
+#[test]
+fn creep_is_found_though_no_night_would_fail() {
+    let sandbox = dropped(|number| 0.001 * number as f64);
+    let change = sandbox.report(REGRESSION, "history h").error("creep")["change_percent"].as_f64().unwrap();
+    assert!((change + 5.9).abs() < 0.5, "{change}");
+    sandbox.gate(PASS, "history h --since 55");
+}
+
+#[test]
+fn a_bad_night_and_a_drop_that_recovered_are_notes() {
+    assert_contains(
+        dropped(|number| if number == 20 { 0.3 } else { 0.0 }).report(PASS, "history h").notes("bad-night"),
+        "-30.",
+    );
+    assert_contains(
+        dropped(|number| if number == 59 { 0.3 } else { 0.0 }).report(PASS, "history h").notes("bad-night"),
+        "too recent",
+    );
+    let dip = dropped(|number| if (20..30).contains(&number) { 0.1 } else { 0.0 });
+    assert_contains(dip.report(PASS, "history h").notes("step"), "since recovered");
+}
+
+#[test]
+fn an_old_crash_is_a_note_and_old_wrong_values_are_not() {
+    let sandbox = dropped(|_| 0.0);
+    sandbox.write("h/10.log", &all_reduce(10).text()[..2000]).gate(PASS, "history h");
+    sandbox.write("h/11.log", Log { wrong: 1, ..all_reduce(11) }.text()).gate(BROKEN, "history h");
+    sandbox.gate(PASS, "history h --since 12");
+    sandbox.write("h/60.log", &all_reduce(60).text()[..2000]).gate(BROKEN, "history h --since 12");
+}
+
+#[test]
+fn time_stamps_order_the_runs_when_all_have_one() {
+    let sandbox = Sandbox::new();
+    for day in 10..22 {
+        let mut document = all_reduce(day).slowed(if day < 16 { 0.0 } else { 0.1 }, ..).json(&[]);
+        document["start_time"] = format!("2027-01-{day} 00:00:00").into();
+        sandbox.write("run.json", document.to_string()).gate(PASS, &format!("ingest run.json -o h/{}.json", 99 - day));
+    }
+    assert_eq!(sandbox.report(REGRESSION, "history h").error("step")["file"], "h/83.json");
+    sandbox.gate(PASS, "history h --since 2027-01-17");
+}
+
+#[test]
+fn summaries_without_rows_make_a_history_and_too_few_do_not() {
+    let sandbox = Sandbox::new();
+    for night in 0..8 {
+        sandbox.write("log", all_reduce(night).slowed(if night < 4 { 0.0 } else { 0.05 }, ..).text());
+        sandbox.gate(PASS, &format!("ingest log --schema-version 0.1.0 -o h/{night}.json"));
+    }
+    assert_eq!(sandbox.report(REGRESSION, "history h").error("step")["file"], "h/4.json");
+    sandbox.report(NO_VERDICT, "history h/1.json h/2.json").error("too-few-to-compare");
+}

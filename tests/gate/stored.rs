@@ -1,0 +1,41 @@
+//! Samples of each stored format, which every later release must open whole. They are never regenerated.
+
+use serde_json::Value;
+
+use crate::support::*;
+
+fn samples() -> Sandbox {
+    let sandbox = Sandbox::new();
+    std::os::unix::fs::symlink(project("tests/stored"), sandbox.path("s")).unwrap();
+    sandbox
+}
+
+#[test]
+fn stored_results_open_and_give_their_verdict() {
+    let sandbox = samples();
+    for summary in ["summary-1.0.0.json", "out-1.0.0"] {
+        sandbox
+            .gate(PASS, &format!("validate s/{summary} --baseline s/baseline-1.0.0.json --policy s/policy-1.0.0.toml"));
+    }
+    sandbox.gate(PASS, "validate s/summary-0.1.0.json --baseline s/baseline-1.0.0.json");
+    assert_eq!(sandbox.gate(PASS, "run s/plan-1.0.0.toml --out out --dry-run").lines().count(), 2);
+}
+
+#[test]
+fn stored_launches_lose_nothing_when_written_again() {
+    let sandbox = samples();
+    let launches = |text: String| {
+        let mut document: Value = serde_json::from_str(&text).unwrap();
+        document["launches"].as_array_mut().unwrap().iter_mut().for_each(|launch| launch["source"] = Value::Null);
+        document["launches"].take()
+    };
+    for file in ["s/summary-1.0.0.json", "s/baseline-1.0.0.json"] {
+        assert_eq!(launches(sandbox.gate(PASS, &format!("ingest {file}"))), launches(sandbox.read(file)));
+    }
+}
+
+#[test]
+fn a_stored_report_meets_the_schema() {
+    let report = serde_json::from_str(&samples().read("s/report-1.0.0.json")).unwrap();
+    assert!(nccl_gate::schema::Schema::find("report", None).unwrap().violations(&report).is_empty());
+}

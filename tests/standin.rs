@@ -1,0 +1,116 @@
+//! Plays nccl-tests without a GPU. The tests link it into a folder as `all_reduce_perf` and so on.
+//!
+//! Its "library" is the first `libnccl.so.2` on `LD_LIBRARY_PATH`, or else the one beside the link: a JSON
+//! [`Library`]. Each launch appends its arguments and NCCL variables to `journal` beside the link.
+
+#[allow(dead_code)]
+#[path = "gate/support/log.rs"]
+mod log;
+
+use std::collections::HashMap;
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use std::{env, fs};
+
+use log::Log;
+use nccl_gate::model::size;
+use serde::Deserialize;
+
+const FLAGS: [&str; 10] = ["-g", "-b", "-e", "-f", "-n", "-w", "-N", "-c", "-a", "-T"];
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Library {
+    version: Option<u32>,
+    /// The share of bandwidth lost from 1 MiB up.
+    drop: f64,
+    /// Launches, counted from 0 for this library and collective, that run 40% slower.
+    congested: Vec<usize>,
+    wrong: Vec<usize>,
+    /// Printed in place of the second half of the table.
+    failure: Option<String>,
+    hang: bool,
+    /// Whether each process runs on its own, as when built without MPI.
+    alone: bool,
+}
+
+fn main() -> ExitCode {
+    let words: Vec<String> = env::args().collect();
+    let (home, name) = words[0].rsplit_once('/').unwrap();
+    let flags: HashMap<&str, &str> =
+        words[1..].chunks(2).map(|pair| (pair[0].as_str(), pair[pair.len() - 1].as_str())).collect();
+    if flags.keys().any(|flag| !FLAGS.contains(flag)) {
+        println!("USAGE: {name} \n\t[-t,--nthreads <num threads>] ");
+        FLAGS.iter().for_each(|flag| println!("\t[{flag},--name <value>] "));
+        return ExitCode::SUCCESS;
+    }
+    let search = env::var("LD_LIBRARY_PATH").unwrap_or_default();
+    let path = search
+        .split(':')
+        .chain([home])
+        .map(|folder| Path::new(folder).join("libnccl.so.2"))
+        .find(|path| path.exists())
+        .unwrap();
+    let library: Library = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    let launcher =
+        |names: [&str; 3]| names.iter().find_map(|name| env::var(name).ok()?.parse().ok()).filter(|_| !library.alone);
+    if launcher(["OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"]).unwrap_or(0_usize) > 0 {
+        return ExitCode::SUCCESS;
+    }
+    let processes = launcher(["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_NTASKS"]).unwrap_or(1);
+    let (launch, seed) = record(Path::new(home).join("journal"), &format!("{} {name}", path.display()), &words[1..]);
+
+    let number = |flag, default| flags.get(flag).and_then(|value| size::parse(value)).unwrap_or(default);
+    let gpus = number("-g", 1) as usize;
+    let log = Log {
+        ranks: processes * gpus,
+        gpus_per_process: gpus,
+        nccl: library.version.unwrap_or(22703),
+        iterations: number("-n", 20),
+        warmups: number("-w", 5),
+        wrong: 7 * u64::from(library.wrong.contains(&launch)),
+        ..Log::new(name.trim_end_matches("_perf"))
+    };
+    let congestion = if library.congested.contains(&launch) { 0.4 } else { 0.0 };
+    let log = log.sweep(number("-b", 32 << 20), number("-e", 32 << 20), number("-N", 1) as usize).steady(seed);
+    let log = log.slowed(library.drop, log::MIB..).slowed(congestion, ..);
+    if let Ok(pattern) = env::var("NCCL_DEBUG_FILE") {
+        let line = format!("node:{0}:{0} [0] NCCL INFO 16 coll channels, 0 nvls channels\n", log.pid);
+        // As NCCL does, it falls back to standard output.
+        fs::write(pattern.replace("%h", "node").replace("%p", &log.pid.to_string()), &line)
+            .unwrap_or_else(|_| print!("{line}"));
+    }
+    play(&log, &library, home)
+}
+
+/// Returns how often this binary has run with this library, and how many launches there have been in all.
+fn record(journal: PathBuf, who: &str, arguments: &[String]) -> (usize, u64) {
+    let earlier = fs::read_to_string(&journal).unwrap_or_default();
+    let variables: Vec<String> = env::vars()
+        .filter(|(name, _)| name.starts_with("NCCL_"))
+        .map(|(name, value)| format!("{name}={value}"))
+        .collect();
+    let line = format!("{who} {} {}\n", arguments.join(" "), variables.join(" "));
+    fs::File::options().append(true).create(true).open(journal).unwrap().write_all(line.as_bytes()).unwrap();
+    (earlier.lines().filter(|line| line.starts_with(who)).count(), earlier.lines().count() as u64)
+}
+
+fn play(log: &Log, library: &Library, home: &str) -> ExitCode {
+    let text = log.text();
+    if library.failure.is_none() && !library.hang {
+        print!("{text}");
+        return ExitCode::SUCCESS;
+    }
+    text.lines().take(text.lines().count() - 3 - log.sizes.len() / 2).for_each(|line| println!("{line}"));
+    if let Some(failure) = &library.failure {
+        println!("node: Test NCCL failure common.cu:401 '{failure}'");
+        return ExitCode::from(3);
+    }
+    // Like a rank under mpirun, the helper is in a group of its own. It ignores SIGTERM, too.
+    let mut helper = Command::new("sh").args(["-c", "trap '' TERM; exec sleep 120"]).process_group(0).spawn().unwrap();
+    fs::write(Path::new(home).join("hung"), format!("{} {}", std::process::id(), helper.id())).unwrap();
+    helper.wait().unwrap();
+    ExitCode::FAILURE
+}
