@@ -105,8 +105,8 @@ pub fn read(name: &str, reader: &mut dyn Read, is_nested: bool) -> io::Result<Re
         Ok(Content::Checksums(whole(text)?))
     } else if is_json(&head) {
         read_json(name, &whole(text)?, is_nested)
-    } else if rccl::is_csv(&head) {
-        rccl::read_csv(name, &whole(text)?).map(Content::Launches)
+    } else if let Some(header) = rccl::csv_header(&head) {
+        rccl::read_csv(name, &whole(text)?, header).map(Content::Launches)
     } else if memmem::find(&head, b"# nThread").is_none() && Manifest::is_one(&String::from_utf8_lossy(&head)) {
         Manifest::read(name, &whole(text)?).map(|manifest| Content::Manifest(Box::new(manifest)))
     } else {

@@ -1,6 +1,8 @@
 //! The JSON Lines and CSV of rccl-tests: a record for each placement, with no header or footer around them.
 
 use compact_str::CompactString;
+use itertools::Itertools;
+use memchr::{memmem, memrchr2};
 use serde::Deserialize;
 
 use super::content::Fresh;
@@ -32,27 +34,48 @@ struct Record {
     wrong: CompactString,
 }
 
-pub fn is_csv(head: &[u8]) -> bool {
-    let header = head.trim_ascii_start().split(|&b| b == b'\n').next().unwrap_or_default();
-    let names =
-        || header.split(|&b| b == b',').map(|name| name.trim_ascii().strip_prefix(b"\"").unwrap_or(name.trim_ascii()));
-    ["collective", "inplace", "busbw"].iter().all(|wanted| names().any(|name| name.starts_with(wanted.as_bytes())))
+/// The separator of the CSV and the line of its header. A spreadsheet may have changed the one and moved the other.
+pub fn csv_header(head: &[u8]) -> Option<(u8, usize)> {
+    let at = memmem::find(head, b"busbw")?;
+    let start = memrchr2(b'\n', b'\r', &head[..at]).map_or(0, |end| end + 1);
+    let names = &head[start..at];
+    let separator = names.iter().copied().rfind(|byte| b",;\t".contains(byte))?;
+    let has = |name: &str| memmem::find(names, name.as_bytes()).is_some();
+    (has("collective") && has("inplace") && !names.trim_ascii_start().starts_with(b"#")).then_some((separator, start))
 }
 
-pub fn read_csv(file: &str, text: &str) -> Result<Vec<Fresh>> {
-    let mut reader = csv::ReaderBuilder::new().flexible(true).trim(csv::Trim::All).from_reader(text.as_bytes());
-    let named = reader.headers().map_err(|error| unreadable(file, error))?.clone();
-    // Under MPI, each row has a `nodes` cell that the header does not name.
-    let with_nodes: csv::StringRecord = (named.iter().filter(|name| !name.is_empty()))
-        .flat_map(|name| [Some(name), (name == "collective").then_some("nodes")].into_iter().flatten())
-        .collect();
-    let rows = reader.records().filter(|row| row.as_ref().map_or(true, |row| row.iter().any(|cell| !cell.is_empty())));
-    let record = |row: csv::Result<csv::StringRecord>| {
-        let row = row?;
-        let line = row.position().map_or(0, |position| position.line() as u32);
-        Ok((line, row.deserialize(Some(if row.len() == with_nodes.len() { &with_nodes } else { &named }))?))
+pub fn read_csv(file: &str, text: &str, (separator, start): (u8, usize)) -> Result<Vec<Fresh>> {
+    let (above, table) = text.as_bytes().split_at(start);
+    let lines_above = above.iter().filter(|&&byte| byte == b'\n').count() as u64;
+    let mut builder = csv::ReaderBuilder::new();
+    let rows = builder
+        .delimiter(separator)
+        .has_headers(false)
+        .flexible(true)
+        .trim(csv::Trim::All)
+        .from_reader(table)
+        .into_records();
+    let filled = |row: csv::StringRecord| {
+        let line = (lines_above + row.position().map_or(0, csv::Position::line)) as u32;
+        (line, row.iter().filter(|cell| !cell.is_empty()).collect::<csv::StringRecord>())
     };
-    launches(file, rows.map(record).collect::<csv::Result<_>>().map_err(|error| unreadable(file, error))?)
+    let rows: Vec<_> = rows
+        .map_ok(filled)
+        .filter_ok(|(_, row)| !row.is_empty())
+        .try_collect()
+        .map_err(|error| unreadable(file, error))?;
+    let Some(((_, named), rows)) = rows.split_first() else { return launches(file, Vec::new()) };
+    // Under MPI, each row has a `nodes` cell that the header does not name.
+    let with_nodes =
+        named.iter().flat_map(|name| [Some(name), (name == "collective").then_some("nodes")]).flatten().collect();
+    let has_nodes = named.iter().any(|name| name == "ranks") && named.iter().all(|name| name != "nodes");
+    let names = if has_nodes && rows.iter().any(|(_, row)| row.len() > named.len()) { &with_nodes } else { named };
+    let record = |(line, row): &(u32, csv::StringRecord)| match row.deserialize(Some(names)) {
+        Ok(record) if row.len() == names.len() => Ok((*line, record)),
+        Ok(_) => Err(unreadable(file, format!("line {line} has {} cells, and not {}", row.len(), names.len()))),
+        Err(error) => Err(unreadable(file, format!("line {line}: {error}"))),
+    };
+    launches(file, rows.iter().map(record).try_collect()?)
 }
 
 /// Newer versions wrap the records in an array.
@@ -75,6 +98,9 @@ fn unreadable(file: &str, error: impl std::fmt::Display) -> Refusal {
 }
 
 fn launches(file: &str, records: Vec<(u32, Record)>) -> Result<Vec<Fresh>> {
+    if records.is_empty() {
+        return Err(unreadable(file, "it has no records"));
+    }
     limits::ROWS.check(records.len() as u64 / 2).map_err(|error| Finding::unreadable(file, &error))?;
     let same_launch = |a: &Record, b: &Record| (a.name, a.shape()) == (b.name, b.shape());
     Ok(records.chunk_by(|(_, a), (_, b)| same_launch(a, b)).map(|records| launch(file, records).into()).collect())

@@ -81,7 +81,7 @@ fn read_folder(folder: &Path) -> Vec<Found> {
 fn read_file(path: &Path, is_nested: bool) -> Vec<Found> {
     let name = path.to_string_lossy();
     match File::open(path) {
-        Ok(file) => unpack(&name, &mut BufReader::with_capacity(1 << 16, file), is_nested, &Bytes::OnDisk(path.into())),
+        Ok(file) => unpack(&name, &mut BufReader::with_capacity(1 << 14, file), is_nested, &Bytes::OnDisk(path.into())),
         Err(error) => vec![Found::failed(&name, &error)],
     }
 }

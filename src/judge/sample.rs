@@ -48,10 +48,10 @@ pub struct Column {
 impl Column {
     fn new(size_bytes: u64, times: Vec<[f64; 2]>) -> Self {
         let mut sides = [0, 1].map(|placement| times.iter().map(|pair| pair[placement]).collect_vec());
-        let squares = sides.each_ref().map(|side| robust_squares(side));
         let lower_centre =
             sides.each_mut().map(|side| *side.select_nth_unstable_by((times.len() - 1) / 2, f64::total_cmp).1);
         let centre = sides.each_mut().map(|side| stats::quantile(side, 0.5));
+        let squares = [0, 1].map(|placement| robust_squares(&mut sides[placement], centre[placement]));
         Self { size_bytes, times, centre, lower_centre, squares, latency_share: 1.0 }
     }
 
@@ -103,6 +103,9 @@ impl<'a> Sample<'a> {
         // This is the limit between two single launches.
         let one_to_one = |share| STANDARD_ERRORS * 2_f64.sqrt() * noise::prior_deviation(all.nodes, share);
         let slow = all.slower_than(|share| one_to_one(share).min(WIDEST_LIMIT.at(share)));
+        if !slow.contains(&true) {
+            return all;
+        }
         let far_slower = all.slower_than(|share| WIDEST_LIMIT.at(share));
         let are_lone =
             |marks: &&Vec<bool>| (1..=(count / LONE_IN).max(1)).contains(&marks.iter().filter(|&&mark| mark).count());
@@ -133,7 +136,10 @@ impl<'a> Sample<'a> {
         let is_slow = |curve: &Curve| {
             let is_beyond = |index: usize| {
                 let (size, times) = curve.points[index];
-                self.column(size).is_some_and(|column| {
+                // Launches nearly always share their sizes, which saves the search.
+                let column =
+                    self.columns.get(index).filter(|column| column.size_bytes == size).or_else(|| self.column(size));
+                column.is_some_and(|column| {
                     (times[0] - column.lower_centre[0]).min(times[1] - column.lower_centre[1])
                         > limit(column.latency_share)
                 })
@@ -176,7 +182,7 @@ impl<'a> Sample<'a> {
 }
 
 /// Among ten launches or more every size has its spike, so the widest tenth of the deviations are clipped.
-fn robust_squares(times: &[f64]) -> f64 {
+fn robust_squares(times: &mut [f64], centre: f64) -> f64 {
     const LEAST_LAUNCHES: usize = 10;
     const KEPT_SHARE: f64 = 0.9;
     /// What is left of a normal variance after that.
@@ -184,9 +190,11 @@ fn robust_squares(times: &[f64]) -> f64 {
     if times.len() < LEAST_LAUNCHES {
         return stats::squares(times);
     }
-    let centre = stats::median(times.iter().copied());
-    let reach = stats::quantile(&mut times.iter().map(|time| (time - centre).abs()).collect_vec(), KEPT_SHARE);
-    stats::squares(&times.iter().map(|time| time.max(centre - reach).min(centre + reach)).collect_vec()) / VARIANCE_LEFT
+    let distance = |time: &f64| (time - centre).abs();
+    let last_kept = (KEPT_SHARE * (times.len() - 1) as f64).round() as usize;
+    let reach = distance(times.select_nth_unstable_by(last_kept, |a, b| distance(a).total_cmp(&distance(b))).1);
+    times.iter_mut().for_each(|time| *time = time.max(centre - reach).min(centre + reach));
+    stats::squares(times) / VARIANCE_LEFT
 }
 
 fn peak_bytes_per_us(columns: &[Column]) -> f64 {

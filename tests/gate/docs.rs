@@ -41,7 +41,7 @@ fn the_manuals_commands_do_what_it_says() {
     let mut count = 0;
     for (name, page) in pages() {
         let (sandbox, mut printed) = (workplace(), String::new());
-        let page = page.replace("cargo run --release --", "nccl-gate");
+        let page = page.replace("cargo run --", "nccl-gate");
         for line in blocks(&page, "sh").flat_map(str::lines).filter(|line| line.starts_with("nccl-gate ")) {
             let expected = line.split_once("# exits ").map_or(0, |(_, code)| code[..1].parse().unwrap());
             printed += &finish(expected, sandbox.command("sh").args(["-c", line])).0;

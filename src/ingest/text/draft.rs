@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::io;
 
+use compact_str::CompactString;
+
 use super::header::{Comment, Rank};
 use super::rows::{Parsed, Table};
 use super::trouble::Trouble;
@@ -14,7 +16,7 @@ pub struct Draft {
     pub fresh: Fresh,
     table: Table,
     /// Each host's index in the launch's list.
-    hosts: HashMap<String, u32>,
+    hosts: HashMap<CompactString, u32>,
     gpus: Vec<String>,
     /// One more than the highest rank listed.
     listed_ranks: u32,
@@ -109,7 +111,7 @@ impl Draft {
         let hosts = &mut launch.hardware.hosts;
         let host = match hosts.last() {
             Some(last) if last == line.host => hosts.len() as u32 - 1,
-            _ => *self.hosts.entry(line.host.to_owned()).or_insert_with(|| {
+            _ => *self.hosts.entry(line.host.into()).or_insert_with(|| {
                 hosts.push(line.host.to_owned());
                 hosts.len() as u32 - 1
             }),

@@ -2,11 +2,14 @@
 
 use std::io::{self, Read};
 
-use memchr::{memchr2_iter, memrchr2};
+use memchr::{memchr2, memchr2_iter, memrchr2};
 
 use crate::limits;
 
 const CHUNK_BYTES: u64 = 1 << 16;
+const ESCAPE: u8 = 0x1b;
+/// The first byte of a no-break space, which a log gains when it is copied from a web page.
+const LATIN_1_LEAD: u8 = 0xc2;
 
 /// Calls `visit` with each line that is not empty, and its number. A bare CR ends a line but is not counted,
 /// so that numbers agree with an editor's.
@@ -21,10 +24,12 @@ pub fn for_each(mut reader: impl Read, mut visit: impl FnMut(u32, &str) -> io::R
         }
         let whole = memrchr2(b'\n', b'\r', &buffer[carried..]).map_or(0, |end| carried + end + 1);
         let text = str::from_utf8(&buffer[..whole]).map_err(io::Error::other)?;
-        let mut start = 0;
+        let (mut start, is_decorated) = (0, memchr2(ESCAPE, LATIN_1_LEAD, text.as_bytes()).is_some());
         for end in memchr2_iter(b'\n', b'\r', text.as_bytes()) {
-            if end > start {
-                visit(number, &text[start..end])?;
+            match &text[start..end] {
+                "" => {}
+                line if is_decorated => visit(number, &undecorated(line))?,
+                line => visit(number, line)?,
             }
             number = number.saturating_add(u32::from(text.as_bytes()[end] == b'\n'));
             start = end + 1;
@@ -34,4 +39,9 @@ pub fn for_each(mut reader: impl Read, mut visit: impl FnMut(u32, &str) -> io::R
         }
         buffer.drain(..whole);
     }
+}
+
+/// Colour codes are stripped line by line, since an unfinished one would swallow the rest of the log.
+fn undecorated(line: &str) -> String {
+    anstream::adapter::strip_str(line).to_string().replace('\u{a0}', " ")
 }

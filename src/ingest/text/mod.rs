@@ -7,7 +7,6 @@ mod rows;
 mod trouble;
 mod words;
 
-use std::borrow::Cow;
 use std::io::{self, Read};
 use std::mem;
 
@@ -64,26 +63,22 @@ impl Reader<'_> {
         if line == self.last_debug_line {
             return Ok(());
         }
-        let line = match memchr(0x1b, line.as_bytes()) {
-            Some(_) => Cow::Owned(anstream::adapter::strip_str(line).to_string()),
-            None => Cow::Borrowed(line),
-        };
-        let (rest, debug_line) = DebugLine::split(&line, |host| self.draft.as_ref().is_some_and(|d| d.has_host(host)));
+        let (rest, debug_line) = DebugLine::split(line, |host| self.draft.as_ref().is_some_and(|d| d.has_host(host)));
         let is_remark = rest == "#" || rest.starts_with("# ");
         let is_row = !is_remark && self.row(number, rest)?;
         if let Some(debug_line) = debug_line {
             let place = Place { file: self.file, line: number };
             self.open_debug().read(&debug_line, place);
             if !is_row {
-                line.as_ref().clone_into(&mut self.last_debug_line);
+                line.clone_into(&mut self.last_debug_line);
             }
         }
         if is_row && !self.draft.as_ref().is_some_and(Draft::is_in_a_row) {
             return Ok(());
         }
         // The prefix may hold a `#` too, as a root prompt and BuildKit's step number do.
-        let comments = memchr_iter(b'#', rest.as_bytes()).take(3);
-        match comments.filter_map(|hash| Some((&rest[..hash], Comment::read(&rest[hash + 1..])?))).next() {
+        let comment_at = |hash: usize| Some((&rest[..hash], Comment::read(&rest[hash + 1..])?));
+        match if is_remark { comment_at(0) } else { memchr_iter(b'#', rest.as_bytes()).take(3).find_map(comment_at) } {
             Some((prefix, comment)) => self.comment(number, prefix, comment)?,
             None if debug_line.is_some() => {}
             None if is_remark && memchr(b':', rest.as_bytes()).is_none() => {}

@@ -93,10 +93,15 @@ impl Table {
         let line = without_tags(line);
         let mut buffer = [""; MOST_WORDS];
         let words = words::split(&line, &mut buffer);
-        let start = words.windows(3).position(|w| is_datatype(w[2]) && is_whole(w[1]) && size_in(w[0]).is_some());
+        let opening = |(start, w): (usize, &[&str])| {
+            (is_datatype(w[2]) && is_whole(w[1])).then(|| Some((start, size_in(w[0])?)))?
+        };
+        let start = words.windows(3).enumerate().find_map(opening);
         let cells = match (start, self.columns) {
-            (Some(start), Some(columns)) => self.begin(number, &words[start..], columns, &is_host),
-            (Some(start), None) if words[start..].iter().filter(|word| is_figure(word)).count() >= 6 => {
+            (Some((start, size_bytes)), Some(columns)) => {
+                self.begin(number, size_bytes, &words[start..], columns, &is_host)
+            }
+            (Some((start, _)), None) if words[start..].iter().filter(|word| is_figure(word)).count() >= 6 => {
                 return Parsed::Headless;
             }
             (None, Some(_)) if self.open.is_some() => {
@@ -115,6 +120,7 @@ impl Table {
     fn begin<'w>(
         &mut self,
         line: u32,
+        size_bytes: u64,
         words: &'w [&'w str],
         columns: Columns,
         is_host: &impl Fn(&str) -> bool,
@@ -134,7 +140,6 @@ impl Table {
             heading.root = root.parse().or_else(|_| number_before_text(root, is_host).parse()).ok();
             rest = if heading.root.is_some() { after } else { &[] };
         }
-        let size_bytes = size_in(words[0]).unwrap_or_default();
         if self.counts == Counts::Unknown {
             self.counts = Counts::of(size_bytes, words[1].parse().unwrap_or(0), &heading.datatype);
         }

@@ -3,21 +3,24 @@
 /// The first words of the line, as many as the buffer holds. Control characters count as space.
 /// Tables are mostly padding, so it finds the edges of words eight bytes at a time.
 pub fn split<'b, 'a>(line: &'a str, buffer: &'b mut [&'a str]) -> &'b [&'a str] {
-    let (mut count, mut start, mut was_in_word) = (0, None, 0);
-    // One block past a line that fills its last, so that the last word ends.
-    for offset in (0..=line.len()).step_by(64) {
+    let (mut count, mut offset) = (0, 0);
+    while offset < line.len() {
         let in_word = word_bits(&line.as_bytes()[offset..]);
-        let mut edges = in_word ^ ((in_word << 1) | was_in_word);
-        was_in_word = in_word >> 63;
-        while edges != 0 {
-            let edge = offset + edges.trailing_zeros() as usize;
-            edges &= edges - 1;
-            match start.take() {
-                None => start = Some(edge),
-                Some(_) if count == buffer.len() => return buffer,
-                Some(start) => (buffer[count], count) = (&line[start..edge], count + 1),
-            }
+        let (mut starts, mut ends) = (in_word & !(in_word << 1), !in_word & (in_word << 1));
+        while ends != 0 && count < buffer.len() {
+            buffer[count] = &line[offset + starts.trailing_zeros() as usize..offset + ends.trailing_zeros() as usize];
+            (starts, ends, count) = (starts & (starts - 1), ends & (ends - 1), count + 1);
         }
+        // A word that runs past the block starts the next one, unless it is too long for any.
+        offset += match starts.trailing_zeros() as usize {
+            _ if count == buffer.len() => break,
+            0 => {
+                let word = line[offset..].split(|c| c <= ' ').next().unwrap_or_default();
+                (buffer[count], count) = (word, count + 1);
+                word.len()
+            }
+            next => next,
+        };
     }
     &buffer[..count]
 }
@@ -43,9 +46,11 @@ fn word_bits(bytes: &[u8]) -> u64 {
     const HIGH_BITS: u64 = 0x80 * EACH_BYTE;
     /// Multiplying by this gathers the lowest bit of each byte into the top byte.
     const GATHER: u64 = 0x0102_0408_1020_4080;
-    let mut block = [b' '; 64];
-    let length = bytes.len().min(block.len());
-    block[..length].copy_from_slice(&bytes[..length]);
+    let mut padded = [b' '; 64];
+    let block = bytes.first_chunk::<64>().unwrap_or_else(|| {
+        padded[..bytes.len()].copy_from_slice(bytes);
+        &padded
+    });
     block.as_chunks().0.iter().enumerate().fold(0, |bits, (index, eight)| {
         let eight = u64::from_le_bytes(*eight);
         // Adding 0x5f carries into a byte's high bit exactly when its low bits are above 0x20.
@@ -65,7 +70,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
         #[test]
-        fn words_agree_with_the_standard_library(line in "[ \t0-9a-z!é×]{0,200}") {
+        fn words_agree_with_the_standard_library(line in "[ \t0-9a-z!é×]{0,150}([a-zé]{60,140} x)?") {
             let expected: Vec<&str> = line.split_ascii_whitespace().take(20).collect();
             let mut buffer = [""; 20];
             prop_assert_eq!(split(&line, &mut buffer), expected);
