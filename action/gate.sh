@@ -37,6 +37,12 @@ while ((status > 128)) && kill -0 "$gate" 2>/dev/null; do
   wait "$gate" && status=0 || status=$?
 done
 
-# The gate writes its own outputs, unless it refused its arguments or was killed.
-grep -q '^verdict=' "$GITHUB_OUTPUT" || echo verdict=invalid >>"$GITHUB_OUTPUT"
+# The gate writes its own outputs, unless it refused its arguments, was killed or judged nothing, as with --dry-run.
+if ! grep -q '^verdict=' "$GITHUB_OUTPUT"; then
+  echo verdict=invalid >>"$GITHUB_OUTPUT"
+  if ((status == 0)); then
+    echo "::error::the gate judged nothing; remove --dry-run or --help from args"
+    status=2
+  fi
+fi
 echo "exit-code=$status" >>"$GITHUB_OUTPUT"

@@ -6,6 +6,7 @@
 
 pub mod baseline;
 pub mod cli;
+pub mod files;
 pub mod ingest;
 pub mod judge;
 pub mod limits;

@@ -13,6 +13,12 @@ jobs:
     env:
       GH_TOKEN: ${{ github.token }}
     steps:
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
+        with:
+          persist-credentials: false
+      - name: Check that the tag is this version
+        run: grep -qxF "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
+      - run: rustup toolchain install 1.95 --profile minimal && cargo +1.95 test --locked
       - run: gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --draft --verify-tag --notes "See CHANGELOG.md."
 
   build:
@@ -30,8 +36,6 @@ jobs:
           persist-credentials: false
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
       - run: bash .ci/package dist
-      - name: Check that the tag is this version
-        run: test "$(target/release/nccl-gate --version)" = "nccl-gate ${GITHUB_REF_NAME#v}"
       - env:
           GH_TOKEN: ${{ github.token }}
         run: gh release upload "$GITHUB_REF_NAME" dist/*

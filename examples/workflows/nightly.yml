@@ -44,8 +44,9 @@ jobs:
           git -C history add .
           git -C history -c user.name=nccl-gate -c user.email=nccl-gate@invalid commit -m "Add a night"
           git -C history -c credential.helper='!gh auth git-credential' push
-          # Until there are six nights, there is no verdict.
-          "$GATE" history history || [ $? = 3 ]
+          # A history needs six nights.
+          nights=(history/*.json)
+          if ((${#nights[@]} >= 6)); then "$GATE" history history; fi
 
       - name: Propose a new baseline when the machine got faster
         env:
@@ -54,7 +55,8 @@ jobs:
           REPORT: ${{ steps.gate.outputs.json }}
           GH_TOKEN: ${{ github.token }}
         run: |
-          jq -e 'any(.findings[]; .code == "faster")' "$REPORT" || exit 0
+          is_faster=$(jq 'any(.findings[]; .code == "faster")' "$REPORT")
+          [ "$is_faster" = true ] || exit 0
           "$GATE" baseline save "$PROFILE" "$OUT" --replace --reason "Faster in nightly run $GITHUB_RUN_ID"
           git switch -C nccl-baseline
           git -c user.name=nccl-gate -c user.email=nccl-gate@invalid commit -m "Update the $PROFILE baseline" baselines

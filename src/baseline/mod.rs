@@ -1,14 +1,14 @@
 //! Stores and selects baselines and policy. It judges nothing.
 
 mod diff;
+mod policy;
 mod record;
-mod settings;
 mod store;
 
 pub use diff::{describe, diff};
+pub use policy::load_policy;
 pub use record::{Notes, add, create, today};
-pub use settings::{load_policy, read_toml};
-pub use store::{Entry, Store, write_atomically};
+pub use store::{Entry, Store};
 
 use crate::model::policy::Limits;
 use crate::model::{Evidence, Profile, Selection};

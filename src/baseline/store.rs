@@ -1,9 +1,8 @@
 //! The folder of baselines, with the built-in profiles behind it.
 
 use std::borrow::Cow;
-use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
@@ -11,8 +10,9 @@ use serde::Deserialize;
 use wildmatch::WildMatch;
 
 use super::Reference;
+use crate::files::write_atomically;
 use crate::ingest;
-use crate::model::{Code, Collective, Evidence, Finding, Profile, Refusal, Result, Verdict};
+use crate::model::{Code, Collective, Evidence, Finding, Profile, Refusal, Result};
 use crate::schema::{Baseline, Schema, to_json};
 
 macro_rules! built_in {
@@ -23,6 +23,8 @@ const BUILT_IN: [(&str, &str); 4] = built_in!["4xv100-nv2", "5xh200-nv18", "8xb2
 
 pub struct Store {
     pub folder: PathBuf,
+    /// Whether the user named the folder, and so expects it to be there.
+    pub is_named: bool,
 }
 
 /// A baseline that has been found but not yet read in full.
@@ -142,10 +144,7 @@ impl Store {
     /// The same, for a command that has no report to put an unreadable input in.
     pub fn resolve_valid(&self, name: &str) -> Result<Reference> {
         let reference = self.resolve(name, &[])?;
-        Refusal::on_errors(
-            reference.evidence.findings.iter().filter(|finding| finding.verdict() == Verdict::Invalid).cloned(),
-        )?;
-        Ok(reference)
+        reference.evidence.check_is_valid().map(|()| reference)
     }
 
     /// The one baseline for this hardware. `inputs` completes the command that would record one.
@@ -156,6 +155,10 @@ impl Store {
             fitting.extend(entry.fits(wanted)?.then_some(entry));
         }
         let message = match fitting.into_iter().min_set_by_key(|entry| entry.is_public()).as_slice() {
+            [only] if only.path.is_none() && self.is_named && !self.folder.exists() => {
+                let folder = self.folder.display();
+                format!("the folder {folder} does not exist; pass `--baseline {}`, or record your own with", only.name)
+            }
             [only] => return only.reference(),
             [] => {
                 let known = entries.iter().map(|entry| &entry.name).join(", ");
@@ -211,29 +214,4 @@ impl Store {
         write_atomically(&path, to_json(&new).as_bytes())?;
         Ok((old, new))
     }
-}
-
-/// Makes missing folders, and leaves either the old content or the new, whatever happens.
-pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
-    let write = || {
-        // A device or a pipe, such as /dev/stdout, must not be replaced by a file.
-        let existing = fs::metadata(path).ok();
-        if existing.as_ref().is_some_and(|file| !file.is_file())
-            || path.starts_with("/dev/") && !path.starts_with("/dev/shm/")
-        {
-            return File::options().append(true).open(path)?.write_all(content);
-        }
-        let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-        let folder = target.parent().unwrap_or(&target);
-        fs::create_dir_all(folder)?;
-        // The umask narrows this, as for any new file.
-        let mut draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
-        draft.write_all(content)?;
-        if let Some(existing) = existing {
-            draft.as_file().set_permissions(existing.permissions())?;
-            draft.as_file().sync_all()?;
-        }
-        draft.persist(&target).map(drop).map_err(io::Error::from)
-    };
-    write().map_err(|error| Finding::unwritable(path.display(), &error).into())
 }

@@ -5,7 +5,7 @@ use super::options::{Inputs, LimitOptions};
 use crate::baseline::{self, Notes, Reference, Store};
 use crate::judge::{self, Against, Terms};
 use crate::model::words::count;
-use crate::model::{Code, Evidence, FactKind, Finding, Profile, Refusal, Result};
+use crate::model::{Code, Evidence, FactKind, Finding, Profile, Refusal, Result, Verdict};
 use crate::report::tables::{Format, Table};
 use crate::report::text::plain_lines;
 use crate::schema;
@@ -117,7 +117,7 @@ impl Record {
 
     fn add(&self, store: &Store) -> Result<String> {
         let (name, evidence) = (&self.name, self.healthy()?);
-        let (_, new) = store.update(name, |old| {
+        let (old, new) = store.update(name, |old| {
             let absent = || {
                 Refusal::new(
                     Code::BadUsage,
@@ -134,10 +134,17 @@ impl Record {
                 )
                 .into());
             }
-            let new = baseline::add(old.clone(), evidence, self.notes());
+            let new = baseline::add(old.clone(), evidence.clone(), self.notes());
             Refusal::on_errors(judge::fitness_as_baseline(&new.clone().into_evidence())).map(|()| new)
         })?;
-        self.receipt(store, &new)
+        let added = new.launches.len().saturating_sub(old.as_ref().map_or(0, |old| old.launches.len()));
+        if let Some(old) = old.map(|old| Reference::of_baseline(old, false)) {
+            let report = judge::validate(&evidence, Against::Baseline(&old), &Terms::default());
+            if report.verdict == Verdict::Regression {
+                console::say(&format!("warning: these launches loosen the baseline: {}", report.headline));
+            }
+        }
+        Ok(format!("Added {} that it did not hold.\n{}", count(added, "launch"), self.receipt(store, &new)?))
     }
 
     fn receipt(&self, store: &Store, saved: &schema::Baseline) -> Result<String> {

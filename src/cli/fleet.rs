@@ -38,8 +38,9 @@ impl Fleet {
         };
         let suspects = report.fleet.iter().flat_map(|fleet| &fleet.suspects).filter(is_host_name);
         let lines: String = suspects.map(|host| format!("{host}\n")).collect();
-        let failure =
-            self.hosts_out.as_ref().and_then(|path| write_output(path, lines.as_bytes(), &self.inputs.paths).err());
+        // An empty list would say that every node is fine.
+        let path = self.hosts_out.as_ref().filter(|_| report.verdict != Verdict::Invalid || !lines.is_empty());
+        let failure = path.and_then(|path| write_output(path, lines.as_bytes(), None, &self.inputs.paths).err());
         Ok(judge::amend(report, failure.into_iter().flat_map(|refusal| refusal.0)))
     }
 }

@@ -7,6 +7,7 @@ use jiff::civil::{Date, DateTime};
 
 use super::options::{Inputs, PolicyOptions};
 use super::outputs::Outputs;
+use crate::ingest::Manifest;
 use crate::judge::{self, Run};
 use crate::model::report::Report;
 use crate::model::{Code, Evidence, Refusal, Result, Verdict};
@@ -44,8 +45,12 @@ impl History {
                     .ok()
                     .and_then(|day: Date| starts.iter().position(|start| start.is_some_and(|at| at.date() >= day)))
             };
-            let unknown =
-                || Refusal::new(Code::BadUsage, format!("--since names `{since}`, which is none of the runs"));
+            let unknown = || {
+                Refusal::new(
+                    Code::BadUsage,
+                    format!("--since names `{since}`, which is neither a run nor a day that a time stamp reaches"),
+                )
+            };
             runs.iter().position(is_named).or_else(by_date).ok_or_else(unknown)
         })?;
         Ok(judge::history(&evidence, &runs, since, &terms))
@@ -58,7 +63,7 @@ impl History {
             let mut inner = Path::new(file);
             for outer in Path::new(file).ancestors() {
                 if let Some(&place) = places.get(outer) {
-                    let is_one_run = !outer.is_dir() || outer.join("manifest.txt").exists();
+                    let is_one_run = !outer.is_dir() || outer.join(Manifest::FILE_NAME).exists();
                     return (place, if is_one_run { outer } else { inner }.display().to_string());
                 }
                 inner = outer;
@@ -67,7 +72,9 @@ impl History {
         };
         let of_launches = evidence.launches.iter().map(|launch| (&launch.source.file, launch.started));
         let files = of_launches.chain(evidence.summaries.iter().map(|summary| (&summary.file, None))).dedup();
-        let by_run = files.into_group_map_by(|(file, _)| run_of(file)).into_iter().sorted_by(|a, b| a.0.cmp(&b.0));
+        let by_run = files.into_group_map_by(|(file, _)| run_of(file)).into_iter();
+        let by_run =
+            by_run.sorted_by(|(a, _), (b, _)| a.0.cmp(&b.0).then_with(|| alphanumeric_sort::compare_str(&a.1, &b.1)));
         let run = |((_, name), files): (_, Vec<(&String, Option<DateTime>)>)| {
             let started = files.iter().filter_map(|&(_, started)| started).min();
             (Run { name, files: files.into_iter().map(|(file, _)| file.clone()).collect() }, started)

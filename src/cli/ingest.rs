@@ -5,9 +5,10 @@ use clap::{Args, ValueEnum};
 use super::console;
 use super::options::Inputs;
 use super::outputs::write_output;
-use crate::model::{Code, Evidence, Refusal, Result};
-use crate::report;
+use crate::ingest::Holding;
+use crate::model::{Code, Evidence, Profile, Refusal, Result, Series, Verdict};
 use crate::schema::{Summary, SummaryVersion, to_json};
+use crate::{judge, report};
 
 /// Convert results to a summary or to CSV
 #[derive(Args)]
@@ -45,7 +46,8 @@ impl Ingest {
         }
         let is_csv_file =
             self.output.as_ref().is_some_and(|path| path.extension().is_some_and(|extension| extension == "csv"));
-        let content = match self.format.unwrap_or(if is_csv_file { Format::Csv } else { Format::Json }) {
+        let format = self.format.unwrap_or(if is_csv_file { Format::Csv } else { Format::Json });
+        let content = match format {
             Format::Json => self.summary(evidence)?.into_bytes(),
             Format::Csv if evidence.launches.is_empty() => {
                 return Err(Refusal::new(Code::BadUsage, "a summary without rows cannot be written as CSV"));
@@ -60,14 +62,24 @@ impl Ingest {
             }
         };
         match &self.output {
-            Some(path) => write_output(path, &content, &self.inputs.paths),
+            Some(path) => write_output(
+                path,
+                &content,
+                matches!(format, Format::Json).then_some(Holding::Summary),
+                &self.inputs.paths,
+            ),
             None => console::print(content),
         }
     }
 
     fn summary(&self, evidence: Evidence) -> Result<String> {
+        // Figures without rows would hide these faults from whoever judges them later.
+        if !matches!(self.schema_version, SummaryVersion::Launches) {
+            let unfit = evidence.findings.iter().filter(|finding| finding.verdict() == Verdict::NoVerdict).cloned();
+            Refusal::on_errors(unfit.chain(judge::fitness_to_pool(&Series::group(evidence.measurements()))))?;
+        }
         let given = self.id.clone().or_else(|| Some(evidence.summaries.first()?.benchmark_id.clone()));
-        let id = given.unwrap_or_else(|| crate::model::Profile::of(&evidence).unwrap_or_default().suggested_name());
+        let id = given.unwrap_or_else(|| Profile::of(&evidence).unwrap_or_default().suggested_name());
         Ok(to_json(&Summary::new(evidence, &id, self.schema_version)?))
     }
 }

@@ -36,9 +36,9 @@ Example:
 struct Cli {
     #[command(subcommand)]
     command: Command,
-    /// The folder of your baselines
-    #[arg(long, global = true, value_name = "DIR", default_value = "baselines", help_heading = "Baseline")]
-    baselines: PathBuf,
+    /// The folder of your baselines [default: baselines]
+    #[arg(long, global = true, value_name = "DIR", help_heading = "Baseline")]
+    baselines: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -77,7 +77,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let Cli { command, baselines } = Cli::parse();
     start_threads();
-    let store = Store { folder: baselines };
+    let store = Store { is_named: baselines.is_some(), folder: baselines.unwrap_or("baselines".into()) };
     let done = |result: Result<()>| result.map_or_else(console::refuse, |()| Verdict::Pass);
     let verdict = match command {
         Command::Validate(command) => command.execute(&store),

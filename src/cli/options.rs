@@ -13,7 +13,7 @@ use crate::judge::{self, Against, Terms};
 use crate::model::policy::{Limits, Percent};
 use crate::model::report::Report;
 use crate::model::variable::quoted;
-use crate::model::{Collective, Evidence, Finding, Refusal, Result, Selection, Verdict};
+use crate::model::{Collective, Evidence, Finding, Result, Selection};
 
 #[derive(Args)]
 pub struct Inputs {
@@ -37,7 +37,7 @@ impl Inputs {
     /// For commands that report on results without judging them. A broken run is mentioned, and only invalid input refused.
     pub fn read_valid(&self) -> Result<Evidence> {
         let evidence = self.read();
-        Refusal::on_errors(evidence.findings.iter().filter(|finding| finding.verdict() == Verdict::Invalid).cloned())?;
+        evidence.check_is_valid()?;
         console::tell(evidence.findings.iter().map(|finding| finding.clone().note_if(true)).collect());
         Ok(evidence)
     }

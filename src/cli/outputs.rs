@@ -6,9 +6,11 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use itertools::Itertools;
 
 use super::console;
-use crate::baseline::write_atomically;
+use crate::files::write_atomically;
+use crate::ingest::Holding;
 use crate::model::report::Report;
 use crate::model::{Code, Finding, Refusal, Result, Verdict};
 use crate::{ingest, judge, report};
@@ -51,8 +53,12 @@ impl Outputs {
     }
 
     fn write(&self, report: &Report, inputs: &[PathBuf]) -> Vec<Finding> {
-        let write = |(_, path, render): (_, _, Render)| write_output(path, render(report).as_bytes(), inputs);
-        self.asked().map(write).filter_map(Result::err).flat_map(|refusal| refusal.0).collect()
+        let write = |(_, path, render): (_, _, Render)| write_output(path, render(report).as_bytes(), None, inputs);
+        let files = self.asked().map(|(_, path, _)| path).filter(|path| path.is_file() || !path.exists());
+        let shared = files.duplicates_by(|path| std::path::absolute(path).ok()).collect_vec();
+        let clashes =
+            shared.iter().map(|path| Finding::new(Code::BadUsage, "is named for two reports").in_file(path.display()));
+        self.asked().map(write).filter_map(Result::err).flat_map(|refusal| refusal.0).chain(clashes).collect()
     }
 
     /// Writes the files, prints the report and tells GitHub. `inputs` are never overwritten.
@@ -94,12 +100,18 @@ fn append(variable: &str, text: &str) {
     }
 }
 
-/// Writes a file that the user named, unless that would destroy an input or a baseline.
-pub fn write_output(path: &Path, content: &[u8], inputs: &[PathBuf]) -> Result<()> {
+/// Writes a file that the user named, unless that would destroy an input or a measurement. `kind` is what is being
+/// written, which may replace its like.
+pub fn write_output(path: &Path, content: &[u8], kind: Option<Holding>, inputs: &[PathBuf]) -> Result<()> {
     let is_input = |own: PathBuf| inputs.iter().any(|input| input.canonicalize().is_ok_and(|input| input == own));
-    if path.is_file() && (path.canonicalize().is_ok_and(is_input) || ingest::is_baseline(path)) {
-        let finding = Finding::new(Code::Unwritable, "is an input or a baseline, so it was not overwritten");
-        return Err(finding.in_file(path.display()).into());
+    let precious = || match path.canonicalize().is_ok_and(is_input) {
+        true => Some("an input".to_owned()),
+        false => ingest::holding(path).filter(|&held| Some(held) != kind).map(|held| held.to_string()),
+    };
+    match path.is_file().then(precious).flatten() {
+        Some(what) => Err(Finding::new(Code::Unwritable, format!("is {what}, so it was not overwritten"))
+            .in_file(path.display())
+            .into()),
+        None => write_atomically(path, content),
     }
-    write_atomically(path, content)
 }

@@ -52,7 +52,7 @@ impl Stability {
             if noisy.is_empty() {
                 console::say(&format!("No size has a CV over {threshold}%, so no manifest was written."));
             } else {
-                write_output(path, repeat(&noisy, threshold).to_string().as_bytes(), &self.inputs.paths)?;
+                write_output(path, repeat(&noisy, threshold).to_string().as_bytes(), None, &self.inputs.paths)?;
             }
         }
         console::print(tables::spreads(&lines, self.format).render(self.format))

@@ -1,4 +1,4 @@
-//! What `run` and `upgrade` share: choosing the plan, preparing to launch, and finding what is in doubt.
+//! What `run` and `upgrade` share: preparing to launch, and finding what is in doubt.
 
 use std::num::NonZeroU16;
 use std::path::PathBuf;
@@ -12,16 +12,16 @@ use super::options::{GateOptions, SelectionOptions};
 use super::outputs::Outputs;
 use crate::baseline::{Reference, Store};
 use crate::judge::{self, Terms};
-use crate::model::report::Report;
-use crate::model::{Code, Command, Evidence, Probe, Profile, Refusal, Result, Series, Verdict, words};
+use crate::model::report::{Report, SeriesReport};
+use crate::model::{Command, Evidence, Probe, Refusal, Result, Series, Verdict, words};
 use crate::report::text::plain_lines;
-use crate::sweep::{self, Binaries, Environment, Launcher, Plan, Runner, Side, schedule};
+use crate::sweep::{self, Binaries, Environment, Launcher, Machine, Plan, Runner, Side, presumed_profile, schedule};
 
 #[derive(Args)]
 pub struct SweepOptions {
     /// A TOML plan or an experiment manifest [default: the baseline's sweep, else one sized to the GPUs]
     #[arg(conflicts_with = "flags")]
-    plan: Option<PathBuf>,
+    pub plan: Option<PathBuf>,
     /// Flags for nccl-tests, in place of a plan
     #[arg(last = true, value_name = "NCCL-TESTS FLAGS")]
     flags: Vec<String>,
@@ -78,29 +78,12 @@ impl SweepOptions {
         let presumed = presumed_profile(&probe, &launcher).filter(|_| named.is_none() && !self.gate.no_baseline);
         let presumed = presumed.and_then(|profile| store.select(&profile, "").ok());
         let replayed = named.as_ref().or(presumed.as_ref()).filter(|reference| !reference.sweep.is_empty());
-        let collectives = || match (terms.selection.only.clone(), replayed) {
-            (only, _) if !only.is_empty() => Ok(only),
-            (_, Some(reference)) => {
-                Ok(reference.evidence.launches.iter().filter_map(|launch| launch.collective).unique().collect())
-            }
-            _ => binaries.usual(),
+        let machine = Machine { probe: &probe, launcher: &launcher, binaries: &binaries, environment };
+        let plan = match &self.plan {
+            Some(path) => Plan::read(path)?,
+            None => machine.plan(&self.flags, &terms.selection.only, replayed)?,
         };
-        let plan = match (&self.plan, replayed) {
-            (Some(path), _) => Plan::read(path)?,
-            _ if !self.flags.is_empty() => Plan::of_flags(&self.flags, &collectives()?)?,
-            (None, Some(reference)) => replay(reference, &launcher)?,
-            (None, None) => {
-                let collectives = collectives()?;
-                let memory = probe.probed_gpus.iter().filter_map(|gpu| gpu.memory_bytes).min();
-                Plan::first_day(
-                    &collectives,
-                    gpus_per_process(&probe, &launcher)?,
-                    memory,
-                    binaries.knows(collectives[0], environment)("-N"),
-                )
-            }
-        };
-        let mut plan = plan.narrowed(&terms.selection)?;
+        let mut plan = plan.narrowed(&terms.selection, launcher.is_local())?;
         if !self.dry_run {
             binaries.check_has_all(&plan)?;
             launcher.check_is_installed()?;
@@ -134,44 +117,6 @@ impl SweepOptions {
     }
 }
 
-/// The profile that a launch will have, as far as can be told from this host.
-fn presumed_profile(probe: &Probe, launcher: &Launcher) -> Option<Profile> {
-    let local = probe.profile()?;
-    Some(Profile { nodes: launcher.processes().unwrap_or(1).div_ceil(local.gpus_per_node), ..local })
-}
-
-fn replay(reference: &Reference, launcher: &Launcher) -> Result<Plan> {
-    let plan = Plan::of_sweep(&reference.name, &reference.sweep)?;
-    let wanted = reference.evidence.launches.iter().map(|launch| u64::from(launch.hardware.gpus())).max();
-    let per_process = plan.launches.iter().map(|command| command.flags.gpus_per_process()).max();
-    match (wanted.zip(per_process).and_then(|(ranks, each)| ranks.checked_div(each)), launcher.processes()) {
-        (Some(needed), Some(given)) if needed != u64::from(given) => {
-            let message = format!(
-                "the sweep of {} needs {needed} processes, and this would start {given}; see --launcher",
-                reference.name
-            );
-            Err(Refusal::new(Code::BadUsage, message))
-        }
-        _ => Ok(plan),
-    }
-}
-
-/// Under a launcher, each process takes one GPU.
-fn gpus_per_process(probe: &Probe, launcher: &Launcher) -> Result<u32> {
-    let visible = || std::env::var("CUDA_VISIBLE_DEVICES").ok().map(|list| list.split_terminator(',').count());
-    match Some(probe.probed_gpus.len()).filter(|&count| count > 0).or_else(visible) {
-        _ if !launcher.is_local() => Ok(1),
-        Some(count @ 1..) => Ok(count as u32),
-        _ => {
-            let why = probe.problem.as_deref().unwrap_or("no GPU is visible");
-            Err(Refusal::new(
-                Code::BadUsage,
-                format!("no sweep can be sized, since {why}; give a plan, --baseline, or flags after --"),
-            ))
-        }
-    }
-}
-
 pub fn print_rehearsal(plan: &Plan, commands: impl Iterator<Item = String>) -> Result<Option<Report>> {
     let skipped = plan.skipped.iter().map(|command| format!("# skipped, since NCCL does not offer it: {command}"));
     console::print(plain_lines(&commands.chain(skipped).join("\n"))).map(|()| None)
@@ -180,12 +125,12 @@ pub fn print_rehearsal(plan: &Plan, commands: impl Iterator<Item = String>) -> R
 /// The commands whose series need another launch.
 pub fn in_doubt(report: &Report, evidence: &Evidence, side: &Side, runner: &Runner, is_paired: bool) -> Vec<Command> {
     let doubts = |series: Series<'_>| {
-        let is_its = |listed: &&crate::model::report::SeriesReport| {
+        let is_its = |listed: &&SeriesReport| {
             listed.key.as_ref().map_or(listed.collective == series.key.collective, |key| *key == series.key)
         };
         let (certainty, command) =
             (report.series.iter().find(is_its)?.certainty, side.command_of(series.launches().next()?)?);
-        (runner.can_launch(command) && schedule::wants_another(certainty, side.launches_of(command), is_paired))
+        (runner.can_launch(side, command) && schedule::wants_another(certainty, side.launches_of(command), is_paired))
             .then(|| command.clone())
     };
     Series::group(evidence.measurements()).into_iter().filter_map(doubts).unique().collect()

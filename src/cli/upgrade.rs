@@ -2,13 +2,12 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
 use itertools::Itertools;
-use semver::Version;
 
 use super::sweep::{self, Setup, SweepOptions};
 use crate::baseline::{Reference, Store};
 use crate::judge::{self, Against};
 use crate::model::report::Report;
-use crate::model::{Code, Command, Evidence, Finding, Launch, Refusal, Result, Verdict};
+use crate::model::{Code, Command, Evidence, Finding, Refusal, Result, Verdict};
 use crate::sweep::schedule::{FIRST_PAIRS, in_turn, mirrored};
 use crate::sweep::{Environment, Side};
 
@@ -56,7 +55,9 @@ impl Upgrade {
         self.check_sides_differ(&old, &new, &commands)?;
         let mut sides = [("old", old), ("new", new)]
             .map(|(name, environment)| Side::new(options.out.join(name), environment, &setup.plan));
-        let mut order = mirrored(&SIDES, options.launches.map_or(FIRST_PAIRS, |count| count.get().into()));
+        let planned = if options.plan.is_some() { setup.plan.rounds() } else { 0 };
+        let mut pairs = options.launches.map_or(planned.max(FIRST_PAIRS), |count| count.get().into());
+        let mut order = mirrored(&SIDES, pairs);
         if options.dry_run {
             let launches = commands.iter().cartesian_product(&order);
             return sweep::print_rehearsal(
@@ -65,14 +66,16 @@ impl Upgrade {
             );
         }
         options.open(&mut setup, &sides)?;
-        let mut pairs = FIRST_PAIRS;
         loop {
             self.launch(&mut setup, &mut sides, &commands, &order)?;
-            let (old, new) =
+            let (old, mut new) =
                 (Reference::of_results(&sides[0].folder.to_string_lossy(), sides[0].evidence()), sides[1].evidence());
             let old = Reference { limits: setup.named.as_ref().map_or(old.limits, |named| named.limits), ..old };
-            let faults =
-                self.library_faults(&sides, [&old.evidence, &new].map(|side: &Evidence| side.launches.as_slice()));
+            // What broke on the old side was never launched on the new.
+            if Verdict::of(&old.evidence.findings) == Verdict::Broken {
+                new.findings.retain(|finding| finding.code != Code::NoResults);
+            }
+            let faults = self.library_faults(&sides, [&old.evidence, &new]);
             let against = if faults.is_empty() { Against::Baseline(&old) } else { Against::Missing(&faults) };
             let report = judge::validate(&new, against, &setup.terms);
             let old_faults =
@@ -105,49 +108,19 @@ impl Upgrade {
         setup.runner.expect(commands.len() * order.len());
         for (index, (command, &side)) in commands.iter().cartesian_product(order).enumerate() {
             setup.runner.launch(&mut sides[side], command)?;
-            if index == 1
-                && !self
-                    .library_faults(
-                        sides,
-                        sides.each_ref().map(|side| side.evidence().launches).each_ref().map(Vec::as_slice),
-                    )
-                    .is_empty()
-            {
+            if index == 1 && !self.library_faults(sides, sides.each_ref().map(Side::evidence).each_ref()).is_empty() {
                 break;
             }
         }
         Ok(())
     }
 
-    /// Whether the output shows that each side loaded its own library.
-    fn library_faults(&self, sides: &[Side; 2], launches: [&[Launch]; 2]) -> Vec<Finding> {
-        let loaded = launches.map(|side| -> Vec<Option<&Version>> {
-            side.iter()
-                .filter(|launch| launch.is_measurement())
-                .map(|launch| launch.software.nccl.as_ref())
-                .unique()
-                .collect()
-        });
-        let mut problems = Vec::new();
-        for ((name, side), versions) in
-            ["old", "new"].into_iter().zip(sides).zip(&loaded).filter(|_| self.compares_libraries())
-        {
-            let promised = side.environment.promised_version();
-            problems.extend(versions.iter().filter_map(|&version| match (version, &promised) {
-                (None, _) => Some(format!("the {name} side's output does not show which NCCL it loaded")),
-                (Some(loaded), Some(promised)) if loaded != promised => {
-                    Some(format!("the {name} side loaded NCCL {loaded}, and its folder holds {promised}"))
-                }
-                _ => None,
-            }));
+    fn library_faults(&self, sides: &[Side; 2], evidence: [&Evidence; 2]) -> Vec<Finding> {
+        if !self.compares_libraries() {
+            return Vec::new();
         }
         // With a setting under test too, one library for both sides may well be meant.
-        let must_differ =
-            self.compares_libraries() && !self.same_version && (self.old != self.new || self.old_env == self.new_env);
-        let shared = loaded[0].iter().flatten().find(|version| must_differ && loaded[1].contains(&Some(version)));
-        problems.extend(shared.map(|version| {
-            format!("both sides loaded NCCL {version}; pass --same-version if two builds of it are meant")
-        }));
-        problems.into_iter().map(|problem| Finding::new(Code::WrongLibrary, problem)).collect()
+        let must_differ = !self.same_version && (self.old != self.new || self.old_env == self.new_env);
+        judge::library_faults(evidence, sides.each_ref().map(|side| side.environment.promised_version()), must_differ)
     }
 }

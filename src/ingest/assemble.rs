@@ -1,6 +1,6 @@
 //! Joins the files of one side into launches: each log with its manifest, debug files and hardware listings.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::mem;
 
 use itertools::Itertools;
@@ -10,7 +10,7 @@ use super::content::{Content, Fresh};
 use super::debug_log::DebugLog;
 use super::manifest::Entry;
 use super::source::{Found, Input};
-use super::{Manifest, audit, checksums, duplicates, identify};
+use super::{Manifest, audit, checksums, duplicates, identify, listings};
 use crate::model::{Code, Collective, Evidence, Fact, FactKind, Finding, Launch, Location, Software, Status};
 
 pub fn assemble(inputs: Vec<Input>, collectives: &[Collective]) -> Evidence {
@@ -18,9 +18,10 @@ pub fn assemble(inputs: Vec<Input>, collectives: &[Collective]) -> Evidence {
     parts.sort(inputs);
     parts.fresh.par_iter_mut().for_each(|fresh| identify::place_rows(&mut fresh.launch));
     parts.apply_manifests();
+    parts.account_for_others();
     parts.attach_debug_files();
     let mut launches = parts.fresh.into_iter().map(|fresh| complete(fresh, collectives)).collect_vec();
-    attach_hardware(&mut launches, parts.hardware);
+    listings::attach(&mut launches, parts.hardware);
     let mut evidence = parts.evidence;
     // Logs come before stored launches, since their findings can point at a line.
     evidence.launches = duplicates::without_duplicates(launches.into_iter().chain(mem::take(&mut evidence.launches)));
@@ -156,6 +157,31 @@ impl Parts {
         }
     }
 
+    /// An empty `node07.log` beside `node06.log` is a launch that never began, and must not pass unseen.
+    fn account_for_others(&mut self) {
+        if self.others.is_empty() {
+            return;
+        }
+        let pattern = |file: &str| {
+            let (folder, name) = Found::split_name(file);
+            let digits_alike = name.chars().map(|c| if c.is_ascii_digit() { '0' } else { c });
+            folder.chars().chain(digits_alike.dedup_by(|&a, &b| a == '0' && b == '0')).collect::<String>()
+        };
+        let logs: HashSet<String> = self.fresh.iter().map(|fresh| fresh.launch.source.file.clone()).collect();
+        let patterns: HashSet<String> = logs.iter().map(|file| pattern(file)).collect();
+        for file in self.others.iter().filter(|&file| !logs.contains(file)) {
+            if patterns.contains(&pattern(file)) {
+                let mut launch = Launch { source: Location::new(file, 0), ..Launch::default() };
+                launch.outcome.detail = Some("it is named like the logs beside it, and holds no results".to_owned());
+                self.fresh.push(launch.into());
+                self.evidence.skipped_files -= 1;
+            } else if [".xz", ".zst", ".bz2", ".zip"].iter().any(|ending| file.ends_with(ending)) {
+                let finding = Finding::new(Code::Unreadable, "was skipped, since only gzip and tar are unpacked");
+                self.evidence.findings.push(finding.in_file(file).note_if(true));
+            }
+        }
+    }
+
     /// A debug file belongs to the launches that list its process. Containers repeat process ids, so a nearer
     /// path or the same `NN_` number decides between several.
     fn attach_debug_files(&mut self) {
@@ -204,47 +230,4 @@ fn complete(Fresh { mut launch, debug, hints, counts, .. }: Fresh, collectives: 
     let logged = launch.facts.iter().find(|fact| fact.kind == FactKind::Nccl);
     launch.software.nccl = launch.software.nccl.take().or(logged.and_then(|fact| Software::release(&fact.value)));
     launch
-}
-
-/// A listing describes the hosts that its path names, or else the launches in the nearest folder that has any.
-fn attach_hardware(launches: &mut [Launch], listings: Vec<(String, Vec<Fact>)>) {
-    if listings.is_empty() {
-        return;
-    }
-    let folders_of = |file: &str| {
-        file.rmatch_indices('/').map(|(at, _)| file[..=at].to_owned()).chain([String::new()]).collect_vec()
-    };
-    let folders: HashSet<String> = launches.iter().flat_map(|launch| folders_of(&launch.source.file)).collect();
-    let hosts: HashSet<&str> = launches.iter().flat_map(|launch| &launch.hardware.hosts).map(String::as_str).collect();
-    let mut scoped: BTreeMap<(String, Option<String>), Vec<Fact>> = BTreeMap::new();
-    for (file, mut facts) in listings {
-        let folder = folders_of(&file).into_iter().find(|folder| folders.contains(folder)).unwrap_or_default();
-        let words = file[folder.len()..].split(['/', '_', '.']);
-        let host = words
-            .flat_map(|word| [Some(word), word.split_once('-').map(|(_, rest)| rest)])
-            .flatten()
-            .find(|word| hosts.contains(word));
-        facts
-            .iter_mut()
-            .filter(|fact| fact.hosts.is_empty())
-            .for_each(|fact| fact.hosts.extend(host.map(str::to_owned)));
-        scoped.entry((folder, host.map(str::to_owned))).or_default().extend(facts);
-    }
-    scoped.values_mut().for_each(|facts| *facts = without_blind_matrices(Fact::merged(mem::take(facts))));
-    for launch in launches {
-        let hosts = launch.hardware.hosts.iter().cloned().map(Some).chain([None]);
-        let scopes = folders_of(&launch.source.file).into_iter().cartesian_product(hosts);
-        let found = scopes.filter_map(|scope| scoped.get(&scope)).flatten().cloned().collect_vec();
-        launch.facts = Fact::merged(launch.facts.drain(..).chain(found));
-    }
-}
-
-/// A matrix with no NVLink cells does not override one that has them.
-fn without_blind_matrices(mut facts: Vec<Fact>) -> Vec<Fact> {
-    let is_matrix = |fact: &Fact| fact.kind == FactKind::NvlinkWidth;
-    let has_links = |fact: &Fact| fact.numbers().any(|links| links > 0);
-    if facts.iter().any(|fact| is_matrix(fact) && has_links(fact)) {
-        facts.retain(|fact| !is_matrix(fact) || has_links(fact));
-    }
-    facts
 }

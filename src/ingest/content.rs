@@ -115,10 +115,13 @@ pub fn read(name: &str, reader: &mut dyn Read, is_nested: bool) -> io::Result<Re
 }
 
 fn is_json(head: &[u8]) -> bool {
-    const KEYS: [&str; 5] = ["\"schema_version\"", "\"collectives\"", "\"args\"", "\"busBw\"", "\"launches\""];
+    const KEYS: [&str; 6] =
+        ["\"start_time\"", "\"schema_version\"", "\"collectives\"", "\"args\"", "\"busBw\"", "\"launches\""];
     let start = head.trim_ascii_start();
     start.strip_prefix(b"[").unwrap_or(start).trim_ascii_start().starts_with(b"{")
         && KEYS.iter().any(|key| memmem::find(head, key.as_bytes()).is_some())
+        // A job may print its own JSON above the log.
+        && memmem::find(head, b"\n#").is_none()
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -138,9 +141,11 @@ impl Json {
         let has = |key: &str| {
             keys.as_ref().map_or_else(|| text.contains(&format!("\"{key}\"")), |keys| keys.contains_key(key))
         };
+        let is_start_of_native = || text.split('"').skip(1).step_by(2).take(2).eq(["version", "start_time"]);
         match () {
             () if has("busBw") && has("inPlace") => Self::Rccl,
             () if has("args") && (has("version") || has("config")) && (has("start_time") || has("env")) => Self::Native,
+            () if keys.is_none() && is_start_of_native() => Self::Native,
             () if has("verdict") && has("findings") => Self::Other,
             () if has("profile") && has("sweep") => Self::Baseline,
             () if has("probed_gpus") => Self::Probe,

@@ -1,6 +1,6 @@
 //! Counts a launch once, though it is met as a copy, or as a log beside its own `-J` file or summary.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{Cell, Fact, Figures, Launch};
 
@@ -63,6 +63,7 @@ pub fn without_duplicates(launches: impl IntoIterator<Item = Launch>) -> Vec<Lau
     let mut kept: Vec<Launch> = Vec::with_capacity(launches.size_hint().0);
     // The total time finds a launch's few possible twins without comparing every pair.
     let mut by_total: BTreeMap<(Option<u32>, u64), Vec<usize>> = BTreeMap::new();
+    let mut pids = BTreeSet::new();
     for launch in launches {
         let times = launch.rows().flat_map(|row| &row.cells).map(|cell| cell.time_us.abs());
         let (total, rounding) = (times.clone().sum::<f64>() + 0.0, times.map(Cell::time_rounding).sum::<f64>());
@@ -73,16 +74,13 @@ pub fn without_duplicates(launches: impl IntoIterator<Item = Launch>) -> Vec<Lau
         // rccl-tests' records name no process, so they may be the twin of any launch.
         let twins: Vec<usize> = match pid {
             Some(_) => near(pid).chain(near(None)).collect(),
-            None => by_total
-                .iter()
-                .filter(|((_, bits), _)| (low..=high).contains(bits))
-                .flat_map(|(_, all)| all.clone())
-                .collect(),
+            None => pids.iter().copied().flat_map(near).collect(),
         };
         match twins.into_iter().find(|&index| kept[index].is_same_as(&launch)) {
             Some(index) => kept[index].absorb(launch),
             None => {
                 by_total.entry((pid, total.to_bits())).or_default().push(kept.len());
+                pids.insert(pid);
                 kept.push(launch);
             }
         }

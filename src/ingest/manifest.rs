@@ -98,6 +98,9 @@ fn pairs(text: &str) -> impl Iterator<Item = (u32, &str, &str)> {
 }
 
 impl Manifest {
+    /// What `run` calls the one that it writes.
+    pub const FILE_NAME: &str = "manifest.txt";
+
     pub fn is_one(text: &str) -> bool {
         pairs(text).any(|(_, key, _)| matches!(numbered(key), Some(("command" | "skipped", _))))
     }
@@ -141,8 +144,7 @@ impl Manifest {
             ("practical_tie_percent", ..) => self.experiment.tie_percent = percent()?,
             ("timestamp_utc", ..) => self.started = value.trim_end_matches('Z').parse().ok(),
             _ => {
-                let names = value.split_whitespace().filter_map(|word| word.split_once('=')).map(|(name, _)| name);
-                let is_secret = names.chain([key]).any(variable::suggests_secret) || variable::holds_login(value);
+                let is_secret = variable::suggests_secret(key) || variable::holds_secret(value);
                 // An upper-case key is an environment variable, and those are kept only from the allow-list.
                 let is_variable = !key.contains(char::is_lowercase) || key.contains(' ');
                 if !is_secret && (!is_variable || variable::is_tuning(key, value)) {

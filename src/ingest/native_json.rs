@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::error::Category;
 
+use super::consistency;
 use super::content::Fresh;
 use crate::limits;
 use crate::model::stats::Spread;
@@ -234,7 +235,7 @@ fn infer_memory_cap(launch: &mut Launch) {
     let (Some(sizes), Some(largest)) = (launch.settings.sizes, launch.rows().map(|row| row.size_bytes).max()) else {
         return;
     };
-    let cap = largest.saturating_add(16 * u64::from(launch.hardware.ranks));
+    let cap = largest.saturating_add(consistency::size_rounding(launch));
     let cut = sizes.capped(Some(cap));
     let is_short = cut.count() < sizes.count() || cap < sizes.min_bytes;
     if launch.outcome.status == Status::Finished && is_short && sizes.nth(cut.count()) > LEAST_CAP {

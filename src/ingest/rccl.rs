@@ -103,7 +103,9 @@ fn launches(file: &str, records: Vec<(u32, Record)>) -> Result<Vec<Fresh>> {
     }
     limits::ROWS.check(records.len() as u64 / 2).map_err(|error| Finding::unreadable(file, &error))?;
     let same_launch = |a: &Record, b: &Record| (a.name, a.shape()) == (b.name, b.shape());
-    Ok(records.chunk_by(|(_, a), (_, b)| same_launch(a, b)).map(|records| launch(file, records).into()).collect())
+    let launches = || records.chunk_by(|(_, a), (_, b)| same_launch(a, b));
+    limits::LAUNCHES.check(launches().count() as u64).map_err(|error| Finding::unreadable(file, &error))?;
+    Ok(launches().map(|records| launch(file, records).into()).collect())
 }
 
 fn launch(file: &str, records: &[(u32, Record)]) -> Launch {

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use itertools::{EitherOrBoth, Itertools};
-use semver::VersionReq;
 
 use super::sample::Sample;
 use crate::model::{Code, Evidence, Finding, Launch, Profile, Series, SeriesKey, TimingFlag, size, words};
@@ -133,23 +132,6 @@ pub fn sizes(series: &Series, old: &Sample, new: &Sample, is_partial: bool) -> V
     let extra = describe(&only_in(new, old))
         .map(|(sizes, min, max)| Finding::new(Code::NotCompared, format!("the baseline lacks {sizes}")).over(min, max));
     missing.into_iter().chain(extra).map(|finding| finding.of_series(&series.key)).collect()
-}
-
-/// An unknown version meets no requirement.
-pub fn library(evidence: &Evidence, expected: &VersionReq) -> Vec<Finding> {
-    let of_launches = evidence.measurements().map(|launch| (launch.software.nccl.clone(), &launch.source.file));
-    let of_summaries = evidence.summaries.iter().flat_map(|summary| {
-        let versions = summary.collectives.iter().map(|figures| figures.nccl_version.as_deref());
-        versions.map(|version| (version.and_then(crate::model::Software::release), &summary.file))
-    });
-    let wrong =
-        of_launches.chain(of_summaries).filter(|(version, _)| !version.as_ref().is_some_and(|v| expected.matches(v)));
-    let finding = |(version, file): (Option<semver::Version>, _)| {
-        let loaded =
-            version.map_or("the version loaded is unknown".to_owned(), |version| format!("{version} was loaded"));
-        Finding::new(Code::WrongLibrary, format!("NCCL {expected} was expected, and {loaded}")).in_file(file)
-    };
-    wrong.map(finding).collect()
 }
 
 /// What keeps healthy results from serving together as one baseline.

@@ -68,6 +68,13 @@ pub fn compare(
     )
 }
 
+/// Whether the baseline's rows are several times a sweep that doubles through the whole range, as this run's does.
+fn has_more_cycles(old: &Figures, new: &Figures) -> bool {
+    let arguments = new.benchmark_arguments;
+    let doublings = || arguments.max_bytes?.checked_div(arguments.min_bytes?)?.checked_ilog2();
+    old.row_count.is_multiple_of(new.row_count) && doublings().is_some_and(|count| new.row_count > count.into())
+}
+
 fn judge(report: &mut SeriesReport, old: &Figures, new: &Figures, limit: Limit, is_partial: bool) -> Vec<Finding> {
     (report.launches, report.baseline_launches) = (1, 1);
     report.peak_busbw_gbs = new.peak();
@@ -79,7 +86,7 @@ fn judge(report: &mut SeriesReport, old: &Figures, new: &Figures, limit: Limit, 
         )];
     }
     let is_same_range = (before.min_bytes, before.max_bytes) == (after.min_bytes, after.max_bytes);
-    let is_same_sweep = is_same_range && new.row_count.is_multiple_of(old.row_count);
+    let is_same_sweep = is_same_range && (new.row_count.is_multiple_of(old.row_count) || has_more_cycles(old, new));
     let reaches_peak = after.max_bytes >= before.max_bytes;
     let is_comparable = [is_same_sweep, reaches_peak, reaches_peak];
     let reading = |(name, old, new, is_comparable): (&str, Option<f64>, Option<f64>, bool)| {

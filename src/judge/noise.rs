@@ -60,6 +60,11 @@ pub fn prior_deviation(nodes: u32, latency_share: f64) -> f64 {
     ByRegime { bandwidth: scale * PRIOR_DEVIATION.bandwidth, ..PRIOR_DEVIATION }.at(latency_share)
 }
 
+/// The limit between two single launches.
+pub fn one_to_one(nodes: u32, latency_share: f64) -> f64 {
+    (STANDARD_ERRORS * 2_f64.sqrt() * prior_deviation(nodes, latency_share)).min(WIDEST_LIMIT.at(latency_share))
+}
+
 /// The deviation of `variance`, seen over `freedom` degrees of freedom, shrunk toward the prior.
 pub fn shrunk_deviation(prior: f64, variance: f64, freedom: f64) -> f64 {
     ((PRIOR_WEIGHT * prior.powi(2) + freedom * variance) / (PRIOR_WEIGHT + freedom)).sqrt()

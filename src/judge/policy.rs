@@ -11,22 +11,36 @@ pub fn check(terms: &Terms, profile: Option<&str>, evidence: &Evidence, series: 
     let floors = terms.policy.floor.iter().map(|floor| (floor.scope(), Bound::Floor(floor.busbw_gbs.0)));
     let ceilings = terms.policy.ceiling.iter().map(|ceiling| (ceiling.scope(), Bound::Ceiling(ceiling.time_us.0)));
     let mut findings = requirements(&terms.policy.require, evidence);
-    for (scope, bound) in floors.chain(ceilings).filter(|(scope, _)| is_in_play(scope, terms, profile)) {
-        let of_rows = series.iter().filter(|series| scope.covers(profile, Some(series.key.collective)));
-        let of_rows = of_rows.filter_map(|series| {
-            Some(bound.check(&scope, &values(series, &scope, bound))?.map(|f| f.of_series(&series.key)))
-        });
-        let has_peaks = matches!(bound, Bound::Floor(_)) && !scope.names_sizes();
-        let of_figures =
-            evidence.figures().filter(|figures| has_peaks && scope.covers(profile, Some(figures.collective)));
-        let of_figures = of_figures.filter_map(|figures| {
-            Some(bound.check(&scope, &[(0, figures.peak()?)])?.map(|f| f.about(figures.collective)))
-        });
-        let results = of_rows.chain(of_figures).collect_vec();
-        findings.extend(
-            results.is_empty().then(|| Finding::new(Code::PolicyUnused, format!("the {bound} matched nothing"))),
-        );
-        findings.extend(results.into_iter().flatten());
+    for (scope, bound) in floors.chain(ceilings) {
+        let unused = |why| Finding::new(Code::PolicyUnused, format!("the {bound} {why}"));
+        if profile.is_none() && scope.profile.is_some() {
+            findings.push(unused("names a profile, and no baseline is in use"));
+        }
+        if !is_in_play(&scope, terms, profile) {
+            continue;
+        }
+        let unknown = || {
+            let message = format!("the input has no rows at the sizes of the policy's {bound}");
+            Finding::new(Code::RequirementUnknown, message).note_if(terms.is_partial)
+        };
+        let series = series.iter().filter(|series| scope.covers(profile, Some(series.key.collective))).collect_vec();
+        let figures =
+            evidence.figures().filter(|figures| scope.covers(profile, Some(figures.collective))).collect_vec();
+        findings.extend((series.is_empty() && figures.is_empty()).then(|| unused("matched nothing")));
+        for series in series {
+            let values = values(series, &scope, bound);
+            let finding = if values.is_empty() { Some(unknown()) } else { bound.breach(&scope, &values) };
+            findings.extend(finding.map(|finding| finding.of_series(&series.key)));
+        }
+        for figures in figures {
+            // A peak under the floor puts every size under it, but a peak over it speaks for no size.
+            let reaches_scope = figures.benchmark_arguments.max_bytes >= scope.min_bytes;
+            let peak = figures.peak().filter(|_| matches!(bound, Bound::Floor(_)) && reaches_scope);
+            let any_size = Scope { min_bytes: None, max_bytes: None, ..scope };
+            let breach = peak.and_then(|peak| bound.breach(&any_size, &[(0, peak)]));
+            let finding = breach.or_else(|| (peak.is_none() || scope.names_sizes()).then(unknown));
+            findings.extend(finding.map(|finding| finding.about(figures.collective)));
+        }
     }
     findings
 }
@@ -54,8 +68,7 @@ fn values(series: &Series, scope: &Scope, bound: Bound) -> Vec<(u64, f64)> {
 }
 
 impl Bound {
-    /// `None` when there is nothing to check, and `Some(None)` when the bound holds.
-    fn check(self, scope: &Scope, values: &[(u64, f64)]) -> Option<Option<Finding>> {
+    fn breach(self, scope: &Scope, values: &[(u64, f64)]) -> Option<Finding> {
         let (code, unit, sign, limit) = match self {
             Self::Floor(gbs) => (Code::BelowFloor, "GB/s", -1.0, gbs),
             Self::Ceiling(us) => (Code::AboveCeiling, "us", 1.0, us),
@@ -69,7 +82,7 @@ impl Bound {
             Finding::new(code, format!("{} {unit} at {place}, against a {self} (policy)", figure(sign * judged)));
         let finding =
             Finding { min_bytes: range.map(|range| range.0), max_bytes: range.map(|range| range.1), ..finding };
-        Some((judged > sign * limit).then_some(finding))
+        (judged > sign * limit).then_some(finding)
     }
 }
 
@@ -125,11 +138,15 @@ pub fn waive(terms: &Terms, profile: Option<&str>, findings: &mut Vec<Finding>) 
     }
 }
 
+pub fn would_waive(terms: &Terms, finding: &Finding) -> bool {
+    terms.policy.waiver.iter().any(|waiver| waiver.expires >= terms.today && covers(waiver, None, finding))
+}
+
 fn covers(waiver: &Waiver, profile: Option<&str>, finding: &Finding) -> bool {
     let scope = waiver.scope();
     let is_within = |bytes: Option<u64>| bytes.map_or(!scope.names_sizes(), |bytes| scope.covers_size(bytes));
-    let is_small_enough =
-        waiver.max_drop_percent.is_none_or(|most| finding.change_percent.is_some_and(|change| -change <= most.get()));
+    let worst = finding.worst_change_percent.or(finding.change_percent);
+    let is_small_enough = waiver.max_drop_percent.is_none_or(|most| worst.is_some_and(|change| -change <= most.get()));
     finding.is_error()
         && waiver.code() == Some(finding.code)
         && scope.covers(profile, finding.collective)

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::noise::{self, ASSUMED_LATENCY_US, STANDARD_ERRORS, WIDEST_LIMIT};
-use crate::model::{Measurement, stats};
+use super::noise::{self, ASSUMED_LATENCY_US, WIDEST_LIMIT};
+use crate::model::{Code, Finding, Measurement, stats};
 
 /// At most one launch in this many counts as lone.
 const LONE_IN: usize = 5;
@@ -59,6 +59,10 @@ impl Column {
         stats::least(self.centre).exp()
     }
 
+    pub fn mean_squares(&self) -> f64 {
+        stats::mean(self.squares)
+    }
+
     /// The variance of the placement that varies less.
     pub fn steadier_variance(&self) -> f64 {
         stats::least(self.squares) / self.freedom().max(1.0)
@@ -74,7 +78,7 @@ pub struct Sample<'a> {
     pub curves: Vec<Curve<'a>>,
     pub set_aside: Vec<Curve<'a>>,
     /// How many launches are far slower than the quicker half.
-    pub far_slower: usize,
+    pub far_slower_launches: usize,
     pub columns: Vec<Column>,
     pub nodes: u32,
 }
@@ -90,7 +94,7 @@ impl<'a> Sample<'a> {
         let latency_us = latency_us(&columns);
         columns.iter_mut().for_each(|column| column.latency_share = (latency_us / column.time_us()).min(1.0));
         let nodes = curves.first().map_or(1, |curve| curve.measurement.launch.hardware.nodes);
-        Self { curves, set_aside: Vec::new(), far_slower: 0, columns, nodes }
+        Self { curves, set_aside: Vec::new(), far_slower_launches: 0, columns, nodes }
     }
 
     /// Sets a lone slow launch aside, among three or more, so that it neither moves the centre nor widens the limit.
@@ -100,9 +104,7 @@ impl<'a> Sample<'a> {
         if count < 2 {
             return all;
         }
-        // This is the limit between two single launches.
-        let one_to_one = |share| STANDARD_ERRORS * 2_f64.sqrt() * noise::prior_deviation(all.nodes, share);
-        let slow = all.slower_than(|share| one_to_one(share).min(WIDEST_LIMIT.at(share)));
+        let slow = all.slower_than(|share| noise::one_to_one(all.nodes, share));
         if !slow.contains(&true) {
             return all;
         }
@@ -117,18 +119,18 @@ impl<'a> Sample<'a> {
                     true => itertools::Either::Left(curve),
                     false => itertools::Either::Right(curve),
                 });
-                Self { set_aside, far_slower: far_count, ..Self::whole(kept) }
+                Self { set_aside, far_slower_launches: far_count, ..Self::whole(kept) }
             }
-            None => Self { far_slower: far_count, ..all },
+            None => Self { far_slower_launches: far_count, ..all },
         }
     }
 
-    /// Of two launches that are far apart, sets the slower aside.
-    pub fn without_slower_of_two(&self) -> Option<Self> {
-        let marks = (self.curves.len() == 2).then(|| self.slower_than(|share| WIDEST_LIMIT.at(share)))?;
+    /// Of two launches that are more than `limit` apart, sets the slower aside.
+    pub fn without_slower_of_two(&self, limit: impl Fn(f64) -> f64) -> Option<Self> {
+        let marks = (self.curves.len() == 2).then(|| self.slower_than(limit))?;
         let slow = marks.iter().positions(|&mark| mark).exactly_one().ok()?;
         let kept = Self::whole(vec![self.curves[1 - slow].clone()]);
-        Some(Self { set_aside: vec![self.curves[slow].clone()], far_slower: 1, ..kept })
+        Some(Self { set_aside: vec![self.curves[slow].clone()], far_slower_launches: 1, ..kept })
     }
 
     /// For each launch, whether both placements are beyond `limit` over adjacent sizes.
@@ -170,9 +172,16 @@ impl<'a> Sample<'a> {
         self.curves.len() + self.set_aside.len()
     }
 
+    /// A note for each launch that was set aside.
+    pub fn slow_launches(&self, place: &str) -> impl Iterator<Item = Finding> {
+        let message = format!("a slow launch {place}was set aside, of {}", self.launches());
+        let note = move |curve: &Curve| Finding::new(Code::SlowLaunch, &message).at(&curve.measurement.launch.source);
+        self.set_aside.iter().map(note)
+    }
+
     /// Whether too many launches are far slower to be lone accidents.
     pub fn is_split(&self) -> bool {
-        self.far_slower > (self.launches() / LONE_IN).max(1)
+        self.far_slower_launches > (self.launches() / LONE_IN).max(1)
     }
 
     /// Size over time at its best, in GB/s.

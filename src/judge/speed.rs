@@ -64,6 +64,12 @@ pub struct Stretch {
     placement: Option<usize>,
 }
 
+/// A size that lies in a window beyond its limit.
+#[derive(Clone, Copy)]
+struct Mark {
+    placement: Option<usize>,
+}
+
 pub struct Excess {
     pub stretches: Vec<Stretch>,
     /// The greatest ratio of a move to its limit. Over 1, there is a stretch.
@@ -83,10 +89,14 @@ impl<'a> Comparison<'a> {
             old.columns.iter().filter_map(|column| Some((column, new.column(column.size_bytes)?))).collect_vec();
         let largest = |sample: &Sample| sample.columns.last().map(|column| column.size_bytes);
         let is_short = largest(new) < largest(old);
-        let variances = variances(&pairs);
+        let of_both =
+            variances(&pairs, |(old, new)| (old.mean_squares() + new.mean_squares(), old.freedom() + new.freedom()));
+        let of_baseline = variances(&pairs, |(old, _)| (old.mean_squares(), old.freedom()));
         let point = |(index, &(before, after)): (usize, &(&'a Column, &'a Column))| {
             let (share, freedom) = (before.latency_share, before.freedom() + after.freedom());
-            let deviation = shrunk_deviation(prior_deviation(old.nodes, share), variances[index], freedom);
+            let prior = prior_deviation(old.nodes, share);
+            // The judged side's own scatter must not excuse it.
+            let deviation = shrunk_deviation(prior, of_both[index].min(of_baseline[index].max(prior.powi(2))), freedom);
             let standard_error = deviation * (1.0 / before.times.len() as f64 + 1.0 / after.times.len() as f64).sqrt();
             let mut tolerance = rule.tolerances.at(before.size_bytes, share);
             if is_short && tolerance.source > LimitSource::Policy {
@@ -114,7 +124,7 @@ impl<'a> Comparison<'a> {
         for (placement, width) in [Some(0), Some(1), None].into_iter().cartesian_product(1..=full_width) {
             let is_narrow = width < full_width;
             let is_unconfirmed = placement.is_some() && width * self.new_launches < ADJACENT_SIZES;
-            if is_unconfirmed || (is_narrow && !self.judges_lone_sizes) {
+            if is_unconfirmed || (is_narrow && width == 1 && !self.judges_lone_sizes) {
                 continue;
             }
             let margin = if is_narrow { LONE_SIZE_MARGIN / width as f64 } else { 0.0 }
@@ -134,7 +144,7 @@ impl<'a> Comparison<'a> {
                 let ratio = (moved / allowed).min(weakest / least_share);
                 pressure = pressure.max(ratio);
                 if ratio > 1.0 {
-                    marks[start..start + width].fill(Some(placement));
+                    marks[start..start + width].fill(Some(Mark { placement }));
                 }
             }
         }
@@ -142,13 +152,14 @@ impl<'a> Comparison<'a> {
     }
 
     /// Joins marked sizes across a gap of one, and trims each end to a size that is itself beyond its limit.
-    fn stretches(&self, direction: Direction, marks: &[Option<Option<usize>>]) -> Vec<Stretch> {
+    fn stretches(&self, direction: Direction, marks: &[Option<Mark>]) -> Vec<Stretch> {
         let marked = marks.iter().positions(Option::is_some).collect_vec();
         let stretch = |indices: &[usize]| {
-            let placement = indices.iter().map(|&index| marks[index].flatten()).min().flatten();
+            let placement_at = |index: usize| marks[index].and_then(|mark| mark.placement);
+            let placement = indices.iter().map(|&index| placement_at(index)).min().flatten();
             let is_beyond = |&&index: &&usize| {
                 let point = &self.points[index];
-                point.slowdown(direction, marks[index].flatten(), |column| column.centre) > point.limit.value
+                point.slowdown(direction, placement_at(index), |column| column.centre) > point.limit.value
             };
             let (first, last) = indices
                 .iter()
@@ -209,7 +220,11 @@ impl<'a> Comparison<'a> {
             message += &format!("; {} at {}", signed(worst.change_percent), worst.at);
         }
         let finding = Finding::new(code, message).of_series(&series.key).over(min_bytes, max_bytes);
-        Finding { interval_percent: interval, ..finding.changed_by(typical.change_percent) }
+        Finding {
+            interval_percent: interval,
+            worst_change_percent: Some(worst.change_percent),
+            ..finding.changed_by(typical.change_percent)
+        }
     }
 
     pub fn readings(&self, series: &Series, failing: &[Stretch]) -> Vec<Reading> {
@@ -227,11 +242,12 @@ impl<'a> Comparison<'a> {
     }
 }
 
-/// The launch-to-launch variance at each size, from both sides. It is the median over the neighbouring sizes,
-/// so that one spike does not count, and no less than the mean over the larger sizes, which are never the noisier.
-fn variances(pairs: &[(&Column, &Column)]) -> Vec<f64> {
-    let own = |(old, new): &(&Column, &Column)| {
-        stats::mean([0, 1].map(|p| old.squares[p] + new.squares[p])) / (old.freedom() + new.freedom()).max(1.0)
+/// The launch-to-launch variance at each size. It is the median over the neighbouring sizes, so that one spike
+/// does not count, and no less than the mean over the larger sizes, which are never the noisier.
+fn variances(pairs: &[(&Column, &Column)], squares_and_freedom: fn(&(&Column, &Column)) -> (f64, f64)) -> Vec<f64> {
+    let own = |pair| {
+        let (squares, freedom) = squares_and_freedom(pair);
+        squares / freedom.max(1.0)
     };
     let mut variances =
         (0..pairs.len()).map(|index| stats::median(noise::around(pairs, index).iter().map(own))).collect_vec();

@@ -97,7 +97,7 @@ pub fn judge(key: &SeriesKey, old: &Sample, new: &Sample, threshold: Limit) -> S
         findings: Vec::new(),
         spreads: BTreeMap::new(),
     };
-    let mut sources = Vec::new();
+    let (mut sources, split) = (Vec::new(), split(old, new));
     for source in [Source::Iterations, Source::Cycles, Source::Launches] {
         let (observed, known) = rayon::join(|| spreads(source, new), || spreads(source, old));
         if observed.is_empty() {
@@ -122,7 +122,11 @@ pub fn judge(key: &SeriesKey, old: &Sample, new: &Sample, threshold: Limit) -> S
                 *nearest = (point.spread(), limit);
             }
         }
-        result.findings.extend(scatter(source, &points, &limits, threshold).into_iter().chain(spikes(source, &points)));
+        // A split says all that the spread and the spikes among launches would.
+        if source != Source::Launches || split.is_none() {
+            result.findings.extend(scatter(source, &points, &limits, threshold));
+            result.findings.extend(spikes(source, &points));
+        }
     }
     if !sources.is_empty() {
         result.judged = Judged::yes(format!(
@@ -132,9 +136,7 @@ pub fn judge(key: &SeriesKey, old: &Sample, new: &Sample, threshold: Limit) -> S
             threshold.source
         ));
     }
-    result.findings.extend(split(old, new));
-    result.findings =
-        result.findings.into_iter().unique_by(|finding| finding.code).map(|finding| finding.of_series(key)).collect();
+    result.findings = result.findings.into_iter().chain(split).map(|finding| finding.of_series(key)).collect();
     result
 }
 
@@ -189,13 +191,13 @@ fn spikes(source: Source, points: &[Point]) -> Option<Finding> {
 }
 
 fn split(old: &Sample, new: &Sample) -> Option<Finding> {
-    let share = |sample: &Sample| sample.far_slower as f64 / sample.launches() as f64;
+    let share = |sample: &Sample| sample.far_slower_launches as f64 / sample.launches() as f64;
     (new.is_split() && (!old.is_split() || share(new) > CLEARLY_ABOVE * share(old))).then(|| {
         let message = format!(
             "{} of {} launches are far slower than the rest, against {} of {} in the baseline",
-            new.far_slower,
+            new.far_slower_launches,
             new.launches(),
-            old.far_slower,
+            old.far_slower_launches,
             old.launches(),
         );
         Finding::new(Code::UnstableLaunches, message)

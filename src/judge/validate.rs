@@ -4,17 +4,12 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::limits::{self, Tolerances};
-use super::noise::WIDEST_LIMIT;
-use super::sample::Sample;
-use super::speed::{Comparison, Direction, Excess, Rule};
-use super::{DEFAULT_TIE_PERCENT, Terms, causes, conclusion, coverage, figures, policy, rank, stability};
+use super::limits::Tolerances;
+use super::series::Contest;
+use super::{DEFAULT_TIE_PERCENT, Terms, conclusion, coverage, figures, library, policy, rank};
 use crate::baseline::Reference;
-use crate::model::report::{BaselineReport, Certainty, Judged, Report, SeriesReport};
-use crate::model::{Code, Collective, Evidence, Finding, Series, Status, Verdict, size, stats, words};
-
-/// A result this near its limit is too close to call.
-const CLOSE_TO_LIMIT: std::ops::Range<f64> = 0.7..1.15;
+use crate::model::report::{BaselineReport, Report, SeriesReport};
+use crate::model::{Code, Collective, Evidence, Finding, Series, Status, Verdict};
 
 #[derive(Clone, Copy)]
 pub enum Against<'a> {
@@ -33,20 +28,21 @@ pub fn validate(new: &Evidence, against: Against, terms: &Terms) -> Report {
         Report { findings: new.findings.clone(), winners: rank::rank(&series, tie_percent), ..Report::default() };
     let reference = if let Against::Baseline(reference) = against { Some(reference) } else { None };
     let profile = reference.map(|reference| reference.name.as_str());
+    let is_empty = new.measurements().next().is_none() && new.figures().next().is_none();
     match against {
         Against::Baseline(reference) => Judge { new, reference, terms, report: &mut report }.all(&series, tie_percent),
         // Without results there is nothing to find a baseline for, and another finding says so.
-        Against::Missing(_) if series.is_empty() && new.summaries.is_empty() && report.errors().next().is_some() => {}
+        Against::Missing(findings) if is_empty && findings.iter().all(|finding| finding.code == Code::NoBaseline) => {}
         Against::Missing(findings) => report.findings.extend_from_slice(findings),
         Against::Nothing => {}
     }
     if report.series.is_empty() {
         report.series = unjudged(new, &series, if reference.is_some() { "not compared" } else { "no baseline" });
     }
-    report.findings.extend(terms.expected_nccl.iter().flat_map(|expected| coverage::library(new, expected)));
+    report.findings.extend(terms.expected_nccl.iter().flat_map(|expected| library::unexpected(new, expected)));
     report.findings.extend(policy::check(terms, profile, new, &series));
     let has_result = match against {
-        Against::Nothing => new.measurements().next().is_some() || !new.summaries.is_empty(),
+        Against::Nothing => !is_empty,
         _ => report.series.iter().any(|series| series.speed.judged),
     };
     policy::waive(terms, profile, &mut report.findings);
@@ -103,7 +99,13 @@ impl Judge<'_> {
         for (old, new) in coverage::pair(&old_series, new_series) {
             match (old, new) {
                 (Some(any), _) | (_, Some(any)) if by_figures.contains(&any.key.collective) => {}
-                (Some(old), Some(new)) => self.series(old, new),
+                (Some(old), Some(new)) => {
+                    let contest =
+                        Contest { reference: self.reference, experiment: &self.new.experiment, terms: self.terms };
+                    let (series, findings) = contest.compare(old, new);
+                    self.report.series.push(series);
+                    self.add(findings);
+                }
                 (Some(old), None) => {
                     self.unmatched(old, Code::MissingSeries, "it is in the baseline and was not measured")
                 }
@@ -177,100 +179,5 @@ impl Judge<'_> {
         if !is_explained && !is_unread {
             self.add([Finding::new(code, message).of_series(key).note_if(self.terms.is_partial)]);
         }
-    }
-
-    fn series(&mut self, old: &Series, new: &Series) {
-        let mut report =
-            SeriesReport { baseline_launches: old.measurements.len(), ..conclusion::described(new, "not compared") };
-        let mut findings = coverage::settings(&new.key, old.launches().chain(new.launches()));
-        findings.extend(
-            coverage::mixed_versions(new, "these launches")
-                .or(coverage::mixed_versions(old, "the baseline's launches")),
-        );
-        if !findings.iter().any(Finding::is_error) {
-            let differences = causes::differences(&old.launches().collect_vec(), &new.launches().collect_vec());
-            findings.extend(self.measure(old, new, &mut report));
-            for finding in findings.iter_mut().filter(|finding| finding.verdict() == Verdict::Regression) {
-                finding.causes = causes::as_causes(&differences);
-                finding.file = new.launches().next().map(|launch| launch.source.file.clone());
-            }
-            findings.extend(differences.into_iter().map(|finding| finding.of_series(&new.key)));
-        }
-        self.add(findings);
-        self.report.series.push(report);
-    }
-
-    fn measure(&self, old_series: &Series, series: &Series, report: &mut SeriesReport) -> Vec<Finding> {
-        let (old, new) =
-            rayon::join(|| Sample::new(old_series.measurements.clone()), || Sample::new(series.measurements.clone()));
-        let are_at_odds = old.is_at_odds() || new.is_at_odds();
-        // Interference only ever slows a launch, so of two in a baseline the quicker is the machine.
-        let old = old.without_slower_of_two().unwrap_or(old);
-        let mut findings = coverage::sizes(series, &old, &new, self.terms.is_partial);
-        let tolerances = Tolerances::new(self.terms, Some(self.reference), series.key.collective);
-        let rule = Rule { tolerances: &tolerances, comparisons: 1 };
-        let comparison = Comparison::new(&old, &new, &rule);
-        if comparison.points.is_empty() {
-            return findings;
-        }
-        let (mut slower, faster) = (comparison.excess(Direction::Slower), comparison.excess(Direction::Faster));
-        report.certainty = certainty(&comparison, &slower, &faster, are_at_odds);
-        let quicker_alone_passes =
-            |quicker: Sample| Comparison::new(&old, &quicker, &rule).excess(Direction::Slower).stretches.is_empty();
-        if !slower.stretches.is_empty() && new.without_slower_of_two().is_some_and(quicker_alone_passes) {
-            slower.stretches.clear();
-            findings.push(Finding::new(
-                Code::TooNoisy,
-                "one launch is as fast as the baseline and the other is far slower; a third would decide",
-            ));
-        }
-        findings.extend(comparison.too_noisy().map(|(min, max)| {
-            let message = format!("the baseline's launches disagree too much at {}", size::show_range(min, max));
-            Finding::new(Code::TooNoisy, message).over(min, max)
-        }));
-        findings.extend(slower.stretches.iter().map(|stretch| comparison.finding(Code::Slower, series, stretch)));
-        let widest_gain = faster.stretches.iter().max_by_key(|stretch| stretch.range.len());
-        findings.extend(widest_gain.map(|stretch| comparison.finding(Code::Faster, series, stretch)));
-        for (side, sample) in [("in the baseline ", &old), ("", &new)] {
-            let message = format!("a slow launch {side}was set aside, of {}", sample.launches());
-            findings.extend(
-                sample
-                    .set_aside
-                    .iter()
-                    .map(|curve| Finding::new(Code::SlowLaunch, &message).at(&curve.measurement.launch.source)),
-            );
-        }
-        let threshold = limits::stability_threshold(self.terms, Some(self.reference), &self.new.experiment);
-        let stability = stability::judge(&series.key, &old, &new, threshold);
-        report.readings = comparison.readings(series, &slower.stretches);
-        for reading in &mut report.readings {
-            if let Some((times, spread)) =
-                reading.times.as_mut().zip(reading.size_bytes.and_then(|size| stability.spreads.get(&size)))
-            {
-                (times.spread_percent, times.spread_limit_percent) = (Some(spread.0), Some(spread.1));
-            }
-        }
-        let failed = report.readings.iter().filter(|reading| reading.failed);
-        report.reading =
-            failed.min_by(|a, b| a.change_percent.total_cmp(&b.change_percent)).or(report.readings.last()).cloned();
-        report.speed = Judged::yes(format!("at {}", words::count(report.readings.len(), "size")));
-        report.stability = stability.judged;
-        findings.into_iter().map(|finding| finding.of_series(&series.key)).chain(stability.findings).collect()
-    }
-}
-
-fn certainty(comparison: &Comparison, slower: &Excess, faster: &Excess, are_at_odds: bool) -> Certainty {
-    // A leap may be the other side's congestion, which could hide a real drop.
-    let leaps = faster.stretches.iter().any(|stretch| {
-        let beyond_widest = |point: &super::speed::Point| {
-            point.old.time_us().ln() - point.new.time_us().ln() - WIDEST_LIMIT.at(point.old.latency_share)
-        };
-        stats::median(comparison.points[stretch.range.clone()].iter().map(beyond_widest)) > 0.0
-    });
-    match slower.pressure {
-        pressure if are_at_odds || CLOSE_TO_LIMIT.contains(&pressure) || comparison.is_blunted() => Certainty::InDoubt,
-        pressure if pressure > 1.0 => Certainty::Slower,
-        _ if leaps => Certainty::Leapt,
-        _ => Certainty::Settled,
     }
 }

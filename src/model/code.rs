@@ -126,8 +126,8 @@ codes! {
         "Check `nvidia-smi nvlink -s` and the fabric manager, then reset or drain the node.";
     RequirementUnmet: Regression, Setup, "A fact differs from what the policy requires.", "Mend the host, or the policy.";
     SlowNode: Regression, Speed, "A node is slower than its peers.", "Drain it, and check its links, clocks and NICs.";
-    SlowLink: Regression, Speed, "Some nodes are slow together, though not with others.",
-        "Check the cables and switch ports between them.";
+    SlowLink: Regression, Speed, "Some nodes are slow together, and no one of them is shown to be at fault.",
+        "Check the cables and switch ports between them, and pair each with another node.";
     SplitFabric: Regression, Speed, "Nodes are fast within islands and slow between them.",
         "Check the links and routing between the islands' switches. Draining nodes will not help.";
     Step: Regression, Speed, "Bandwidth fell at one run and has stayed down.",
@@ -145,10 +145,10 @@ codes! {
         "Remove leftover logs, and check the library path on every host.";
     WrongLibrary: NoVerdict, Setup, "The NCCL that was loaded is not the one meant, or is unknown.",
         "Check `ldd` and `LD_LIBRARY_PATH`. Before 2.17.4, nccl-tests shows the version only with `NCCL_DEBUG=VERSION`.";
-    MissingSeries: NoVerdict, Coverage, "Something that the baseline holds was not measured.",
-        "Run it, or pass `--partial`, `--only` or `--skip`.";
-    MissingSizes: NoVerdict, Coverage, "Some of the baseline's sizes were not measured.",
-        "Sweep the baseline's whole range, or pass `--partial`.";
+    MissingSeries: NoVerdict, Coverage, "Something that was expected was not measured.",
+        "Run it, or leave it out with `--skip`. Against a baseline, `--partial` accepts the gap.";
+    MissingSizes: NoVerdict, Coverage, "Some of the expected sizes were not measured.",
+        "Sweep the whole range. Against a baseline, `--partial` accepts the gap.";
     NotInBaseline: NoVerdict, Coverage, "Something was measured that the baseline does not hold.",
         "Record it with `baseline add`, or pass `--partial`, `--only` or `--skip`.";
     MissingFigure: NoVerdict, Coverage, "A summary lacks a figure or its arguments.", "Validate the logs instead.";
@@ -165,13 +165,15 @@ codes! {
         "Measure again on a quiet machine, with at least three launches.";
     StabilityNotJudged: NoVerdict, Stability, "The policy requires stability, and there are too few samples.",
         "Run with `-N 5`, or with `-I 1`.";
-    RequirementUnknown: NoVerdict, Setup, "The input does not show a fact that the policy requires.",
-        "Include the output of `NCCL_DEBUG=INFO`.";
+    RequirementUnknown: NoVerdict, Setup, "The input does not show something that the policy requires.",
+        "For a fact, include the output of `NCCL_DEBUG=INFO`. For a floor or ceiling, give logs that cover its sizes.";
     TooFewToCompare: NoVerdict, Coverage, "A fleet or history has too few members.",
         "Give at least two nodes, or six runs, of the same series.";
 
     Faster: Pass, Speed, "Bandwidth rose by more than the limit.", "Save a new baseline to keep the gain guarded.";
     SlowLaunch: Pass, Stability, "A lone slow launch was set aside.", "If it recurs, look for other work on the fabric.";
+    BaselineLaunch: Pass, Coverage, "The baseline's own launches lay among the new ones, and were left out.",
+        "Judge each run from a folder of its own.";
     BadNight: Pass, Speed, "One run in a history was slow.", "Nothing, unless it recurs.";
     Changed: Pass, Setup, "Software, wiring or a variable differs from the baseline's.", "Check that it is meant.";
     WinnerChanged: Pass, Speed, "Another variant is now the fastest.", "Review any variable that pins the old winner.";

@@ -138,8 +138,8 @@ pub struct Command {
 }
 
 impl Command {
-    /// Reads `VAR=x path/binary flags`. Also returns what stood before the binary and was left out:
-    /// the names of variables that are not allow-listed, and any other words.
+    /// Reads `VAR=x path/binary flags`. Also returns what was left out: the names of variables that are not
+    /// allow-listed, any other words before the binary, and a redirection after the flags.
     pub fn parse(text: &str) -> Result<(Self, Vec<String>), String> {
         let words = shlex::split(text).ok_or("it has an unclosed quote")?;
         let is_binary = |word: &String| Collective::of_binary(word).filter(|_| !word.contains('='));
@@ -148,8 +148,11 @@ impl Command {
             .ok_or("it names no nccl-tests binary, such as all_reduce_perf")?;
         let variant: Variant = words[..at].iter().filter_map(|word| word.split_once('=')).collect();
         let names = words[..at].iter().filter_map(|word| word.split('=').next());
+        let is_redirection = |word: &String| word.trim_start_matches(['1', '2', '&']).starts_with(['>', '|']);
+        let end = at + 1 + words[at + 1..].iter().take_while(|word| !is_redirection(word)).count();
+        let names = names.chain(words.get(end).map(|_| "a redirection"));
         let left_out = names.filter(|name| variant.get(name).is_none()).map(str::to_owned).collect();
-        Ok((Self { variant, collective, flags: Flags::parse(&words[at + 1..])? }, left_out))
+        Ok((Self { variant, collective, flags: Flags::parse(&words[at + 1..end])? }, left_out))
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Collective, FigureSet, Figures, Finding, Launch};
+use super::{Collective, FigureSet, Figures, Finding, Launch, Refusal, Result, Verdict};
 
 #[derive(Clone, Debug, Default)]
 pub struct Evidence {
@@ -64,6 +64,11 @@ impl Selection {
 }
 
 impl Evidence {
+    /// Refuses input that could not be read or contradicts itself. A broken run is valid input.
+    pub fn check_is_valid(&self) -> Result<()> {
+        Refusal::on_errors(self.findings.iter().filter(|finding| finding.verdict() == Verdict::Invalid).cloned())
+    }
+
     pub fn narrow(&mut self, selection: &Selection) {
         self.launches.retain(|launch| selection.may_include(launch));
         self.findings.retain(|finding| finding.collective.is_none_or(|collective| selection.includes(collective)));

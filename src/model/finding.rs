@@ -57,6 +57,9 @@ pub struct Finding {
     /// Of bandwidth; negative when slower.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub change_percent: Option<f64>,
+    /// The change at the size that moved most.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worst_change_percent: Option<f64>,
     /// A 95% interval for the change, where there are repeated launches.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub interval_percent: Option<[f64; 2]>,
@@ -84,6 +87,7 @@ impl Finding {
             min_bytes: None,
             max_bytes: None,
             change_percent: None,
+            worst_change_percent: None,
             interval_percent: None,
             causes: Vec::new(),
             hosts: Vec::new(),

@@ -124,7 +124,7 @@ scoped_rule! {
     Waiver {
         /// The finding code. Without it, the waiver covers `slower`.
         code: Option<String>,
-        /// The largest loss of bandwidth that is waived.
+        /// The largest loss of bandwidth, at any size, that is waived.
         pub max_drop_percent: Option<Percent>,
         pub reason: String,
         /// The last day on which it applies.

@@ -116,8 +116,8 @@ pub enum Certainty {
     Settled,
     /// Clearly slower, which may yet be the fabric's bad moment.
     Slower,
-    /// So much faster that the baseline may have had such a moment.
-    Leapt,
+    /// Faster, which may be such a moment on the other side, hiding a drop.
+    Faster,
     /// Near the limit, or the launches disagree.
     InDoubt,
 }

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 /// A sample is a spike when it takes more than this many times the median.
 pub const SPIKE_RATIO: f64 = 2.0;
 
-/// Scales a median absolute deviation to the standard deviation of normal data.
-const MAD_TO_DEVIATION: f64 = 1.4826;
+/// The interquartile range of normal data, in standard deviations.
+const QUARTILES_APART: f64 = 1.349;
 
 /// The value at `share` of the way through the values, interpolated linearly. NaN when there are none.
 pub fn quantile(values: &mut [f64], share: f64) -> f64 {
@@ -62,7 +62,7 @@ pub struct Spread {
     pub p95_us: Option<f64>,
     /// The population standard deviation over the mean.
     pub cv_percent: f64,
-    /// The scaled median absolute deviation over the median, which spikes do not move.
+    /// The scaled interquartile range over the median, which spikes do not move.
     pub robust_percent: f64,
     pub spikes: u32,
 }
@@ -71,13 +71,13 @@ impl Spread {
     /// `None` unless there are times and their median is positive.
     pub fn of(times: &mut [f64]) -> Option<Self> {
         let median_us = Some(quantile(times, 0.5)).filter(|median| *median > 0.0)?;
-        let deviation = median(times.iter().map(|time| (time - median_us).abs()));
+        let deviation = (quantile(times, 0.75) - quantile(times, 0.25)) / QUARTILES_APART;
         Some(Self {
             samples: times.len() as u32,
             median_us,
             p95_us: Some(quantile(times, 0.95)),
             cv_percent: 100.0 * (squares(times) / times.len() as f64).sqrt() / mean(times.iter().copied()),
-            robust_percent: 100.0 * MAD_TO_DEVIATION * deviation / median_us,
+            robust_percent: 100.0 * deviation / median_us,
             spikes: times.iter().filter(|&&time| time > SPIKE_RATIO * median_us).count() as u32,
         })
     }
@@ -118,7 +118,7 @@ mod tests {
         let spread = Spread::of(&mut [10.0, 11.0, 9.0, 10.0, 60.0]).unwrap();
         assert_eq!((spread.median_us, spread.spikes), (10.0, 1));
         assert!((spread.p95_us.unwrap() - 50.2).abs() < 1e-9);
-        assert!((spread.robust_percent - 14.826).abs() < 1e-9);
+        assert!((spread.robust_percent - 7.413).abs() < 1e-3);
         assert!((spread.cv_percent - 100.05).abs() < 0.01);
     }
 

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 const PREFIXES: [&str; 8] = ["NCCL_", "RCCL_", "MSCCL_", "MSCCLPP_", "FI_", "OFI_NCCL_", "UCX_", "SHARP_"];
 
 pub fn suggests_secret(name: &str) -> bool {
-    const ANYWHERE: [&str; 8] = ["TOKEN", "SECRET", "PASSW", "PASSPHRASE", "CRED", "AUTH", "PRIVATE", "COOKIE"];
+    const ANYWHERE: [&str; 9] =
+        ["SESSION", "TOKEN", "SECRET", "PASSW", "PASSPHRASE", "CRED", "AUTH", "PRIVATE", "COOKIE"];
     const WHOLE_WORDS: [&str; 7] = ["PASS", "PWD", "PAT", "JWT", "BEARER", "CERT", "SIGNATURE"];
     // An InfiniBand partition key and NCCL's PAT algorithm are tuning, whatever they sound like.
     const HARMLESS: [&str; 2] = ["NCCL_IB_PKEY", "NCCL_PAT_ENABLE"];
@@ -21,9 +22,15 @@ pub fn suggests_secret(name: &str) -> bool {
         && (ANYWHERE.iter().any(|part| name.contains(part)) || name.split(['_', '-', '.']).any(is_secret))
 }
 
-/// Whether the value holds an address with a login in it.
-pub fn holds_login(value: &str) -> bool {
-    value.split_once("://").is_some_and(|(_, rest)| rest.contains('@'))
+/// Whether the value holds a login, or names a secret as in `?token=x`, `--token x` or `{"token": "x"}`.
+pub fn holds_secret(value: &str) -> bool {
+    let is_login = |word: &str| {
+        word.rsplit_once('@').is_some_and(|(user, host)| user.contains(':') && !host.starts_with("sha256:"))
+    };
+    let pieces = value.split_inclusive(|c: char| !c.is_alphanumeric() && !"_-".contains(c));
+    let mut names = pieces.filter(|piece| piece.starts_with("--") || piece.ends_with(['=', ':', '"', '\'']));
+    value.split_whitespace().any(is_login)
+        || names.any(|name| suggests_secret(name.trim_matches(|c: char| !c.is_alphanumeric())))
 }
 
 /// Whether the variable is on the allow-list and can affect performance.
@@ -34,7 +41,7 @@ pub fn is_tuning(name: &str, value: &str) -> bool {
         && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_')
         && !only_reports
         && !suggests_secret(name)
-        && !holds_login(value)
+        && !holds_secret(value)
 }
 
 /// The tuning variables of a launch.

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::tables::Table;
-use crate::model::report::{Provenance, Report, SeriesReport};
+use crate::model::report::{Provenance, Reading, Report, SeriesReport};
 use crate::model::words::{count, figure, signed};
 use crate::model::{Finding, Verdict};
 
@@ -41,8 +41,10 @@ pub fn ranked(report: &Report) -> Vec<(&SeriesReport, Verdict)> {
 /// A line for each of the first `most` series.
 pub fn table(report: &Report, most: usize) -> Table {
     let is_compared = report.series.iter().any(|series| series.reading.is_some());
+    let is_lone_dip = |reading: &Reading| !reading.failed && -reading.change_percent > reading.limit_percent;
     let row = |(series, verdict): (&SeriesReport, Verdict)| {
         let result = match verdict {
+            Verdict::Pass if series.reading.as_ref().is_some_and(is_lone_dip) => "ok (not lasting)".to_owned(),
             Verdict::Pass if series.speed.judged => "ok".to_owned(),
             Verdict::Pass => series.speed.detail.clone(),
             verdict => verdict_word(verdict),

@@ -52,11 +52,11 @@ impl Launcher {
     pub fn processes(&self) -> Option<u32> {
         let number = |names: &[&str]| self.option(names)?.parse::<u32>().ok();
         match self.kind {
-            Kind::Local | Kind::Ssh => Some(1),
+            Kind::Local => Some(1),
             Kind::OpenMpi | Kind::Mpich => number(&["-np", "--np", "-n", "--n"]),
             Kind::Slurm => number(&["-n", "--ntasks"])
                 .or_else(|| number(&["-N", "--nodes"])?.checked_mul(number(&["--ntasks-per-node"])?)),
-            Kind::Other => None,
+            Kind::Ssh | Kind::Other => None,
         }
     }
 

@@ -3,6 +3,7 @@
 mod binaries;
 mod environment;
 mod launcher;
+mod machine;
 mod matrix;
 mod plan;
 mod probe;
@@ -10,11 +11,14 @@ mod process;
 mod progress;
 mod runner;
 pub mod schedule;
+mod side;
 
 pub use binaries::Binaries;
 pub use environment::Environment;
 pub use launcher::Launcher;
+pub use machine::{Machine, presumed_profile};
 pub use matrix::Matrix;
 pub use plan::Plan;
 pub use probe::probe;
-pub use runner::{Runner, Side};
+pub use runner::Runner;
+pub use side::Side;

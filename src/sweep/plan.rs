@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::Matrix;
 use super::schedule::mirrored;
-use crate::baseline::read_toml;
+use crate::files::read_toml;
 use crate::ingest::{self, Manifest};
 use crate::model::Collective::{self, *};
 use crate::model::{Code, Command, Experiment, Finding, Flags, Location, Refusal, Result, Selection, Variant, size};
@@ -97,15 +97,20 @@ impl Plan {
         self.launches.iter().unique().cloned().collect()
     }
 
+    /// How often the most repeated command is launched.
+    pub fn rounds(&self) -> usize {
+        self.launches.iter().counts().into_values().max().unwrap_or(0)
+    }
+
     /// Each distinct command this many times.
     pub fn repeated(self, rounds: usize) -> Self {
         Self { launches: mirrored(&self.distinct(), rounds), ..self }
     }
 
     /// Leaves out the collectives that were not asked for, and skips what NCCL does not offer.
-    pub fn narrowed(self, selection: &Selection) -> Result<Self> {
+    pub fn narrowed(self, selection: &Selection, is_one_node: bool) -> Result<Self> {
         let selected = self.launches.into_iter().filter(|command| selection.includes(command.collective));
-        let (launches, skipped): (Vec<_>, Vec<_>) = selected.partition(is_offered);
+        let (launches, skipped): (Vec<_>, Vec<_>) = selected.partition(|command| is_offered(command, is_one_node));
         if launches.is_empty() {
             let why = if skipped.is_empty() { "see --only and --skip" } else { "NCCL offers none of its combinations" };
             return Err(Refusal::new(Code::NothingMeasured, format!("the plan leaves nothing to run; {why}")));
@@ -118,14 +123,17 @@ impl Plan {
 fn forbidden(command: &Command, left_out: &[String]) -> Option<String> {
     // These name code to load or files to write. The environment may set them; a file that anyone can edit may not.
     let names_a_file = |&(name, value): &(&str, &str)| {
-        let is_path =
-            ["PLUGIN", "PATH", "_DIR", "MODULE", "LIB", "CONF", "OUTPUT"].iter().any(|part| name.contains(part))
-                && value.contains('/');
-        is_path && std::env::var(name).ok().as_deref() != Some(value)
+        let is_path = ["_PATH", "_DIR", "_LIB", "_OUTPUT", "_CONF", "_CONFIG"].iter().any(|end| name.ends_with(end))
+            || name.contains("_CONF_")
+            || name.contains("_CONFIG_");
+        // A plugin's bare name is looked up on the library path, which the environment sets.
+        let may_be_path =
+            ["PLUGIN", "PATH", "_DIR", "MODULE", "LIB", "CONF", "OUTPUT"].iter().any(|part| name.contains(part));
+        (is_path || (may_be_path && value.contains('/'))) && std::env::var(name).ok().as_deref() != Some(value)
     };
     let foreign = command.flags.iter().find(|(flag, value)| !Flags::is_plain(flag, value));
     harmful(&command.flags)
-        .or_else(|| Some(format!("`{}` is not a tuning variable", left_out.first()?)))
+        .or_else(|| Some(format!("`{}` is neither a tuning variable nor a flag", left_out.first()?)))
         .or_else(|| Some(format!("{} is not an nccl-tests flag with a plain value", foreign?.0)))
         .or_else(|| {
             Some(format!(
@@ -148,10 +156,11 @@ fn harmful(flags: &Flags) -> Option<String> {
 
 /// Whether NCCL has the algorithm for this collective and protocol. Up to 2.23 it would silently run another.
 /// Lists and exclusions are left for NCCL to judge.
-fn is_offered(command: &Command) -> bool {
+fn is_offered(command: &Command, is_one_node: bool) -> bool {
     let value = |name| command.variant.get(name).map(str::to_ascii_lowercase);
     let Some(algorithm) = value("NCCL_ALGO") else { return true };
     let collectives: &[Collective] = match algorithm.as_str() {
+        "nvlstree" if is_one_node => &[],
         "tree" | "collnetchain" | "nvlstree" => &[AllReduce],
         "nvls" | "collnetdirect" => &[AllReduce, AllGather, ReduceScatter],
         "pat" => &[AllGather, ReduceScatter],

@@ -10,7 +10,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group};
+use rustix::process::{
+    Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group, test_kill_process_group, waitpgid, waitpid,
+};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::environment::LIBRARY_PATH;
@@ -63,6 +65,8 @@ pub fn run(command: &mut Command, log: &File, watch: &Watch) -> io::Result<Endin
     // Ranks leave their launcher's group and session. As a subreaper, the gate stays their ancestor.
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(getpid()))?;
+    // After `exec nccl-gate`, the shell's `tee` and other jobs are the gate's children too.
+    let bystanders: Vec<Pid> = children().collect();
     // In a group of its own, the launcher gets no Ctrl-C from the terminal, which srun would only answer with a status.
     let mut child =
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?).process_group(0).spawn()?;
@@ -76,19 +80,21 @@ pub fn run(command: &mut Command, log: &File, watch: &Watch) -> io::Result<Endin
         }
     };
     if !matches!(ending, Ending::Exited(_)) {
-        stop(&mut child, watch);
+        stop(&child, watch);
     }
-    kill_descendants();
+    kill_descendants(&bystanders);
     Ok(ending)
 }
 
-/// Only the launcher can stop ranks on other hosts, so it is asked first.
-fn stop(child: &mut Child, watch: &Watch) {
+/// Only the launcher can stop ranks on other hosts, so it is asked first. A wrapper script may die at once, so
+/// the wait is for the whole group.
+fn stop(child: &Child, watch: &Watch) {
     let group = Pid::from_child(child);
     // An error means that the group is gone already.
     let _ = kill_process_group(group, Signal::TERM);
     let mut deadline = Instant::now() + watch.grace;
-    while matches!(child.try_wait(), Ok(None)) {
+    while test_kill_process_group(group).is_ok() {
+        let _ = waitpgid(group, WaitOptions::NOHANG);
         if watch.cancellation.is_asked() {
             deadline = deadline.min(Instant::now() + GRACE_WHEN_CANCELLED);
         }
@@ -101,19 +107,17 @@ fn stop(child: &mut Child, watch: &Watch) {
 }
 
 /// Kills the gate's children until there are none. Each death hands it the next generation.
-fn kill_descendants() {
+fn kill_descendants(bystanders: &[Pid]) {
     let started = Instant::now();
     while started.elapsed() < LONGEST_CLEAN_UP {
-        match rustix::process::wait(WaitOptions::NOHANG) {
-            Ok(Some(_)) => {}
-            Ok(None) => {
-                for child in children() {
-                    let _ = kill_process(child, Signal::KILL);
-                }
-                sleep(POLL);
-            }
-            Err(_) => return,
+        let left: Vec<Pid> = children().filter(|child| !bystanders.contains(child)).collect();
+        if left.is_empty() {
+            return;
         }
+        for child in left {
+            let _ = kill_process(child, Signal::KILL).and_then(|()| waitpid(Some(child), WaitOptions::NOHANG));
+        }
+        sleep(POLL);
     }
 }
 

@@ -1,89 +1,24 @@
-//! Makes launches, and keeps each one's raw log and command in an output folder.
+//! Makes launches, one at a time, and gives up on the commands that fail.
 
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
-use jiff::tz::Offset;
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 
 use super::process::{self, Cancellation, Ending, Watch};
 use super::progress::Progress;
-use super::{Binaries, Environment, Launcher, Plan};
-use crate::baseline::write_atomically;
-use crate::ingest::manifest::Entry;
-use crate::ingest::{self, Manifest};
+use super::{Binaries, Launcher, Side};
+use crate::ingest;
 use crate::model::variable::{assignment, quoted};
-use crate::model::{Code, Command, Evidence, Finding, Launch, Probe, Result, Status};
-use crate::schema::{Summary, SummaryVersion, Versioned, to_json};
+use crate::model::{Code, Command, Finding, Launch, Result, Status};
 
-const MANIFEST: &str = "manifest.txt";
-const DEBUG_FOLDER: &str = "debug";
-
-/// An output folder, and the environment that its launches run in.
-pub struct Side {
-    pub folder: PathBuf,
-    pub environment: Environment,
-    manifest: Manifest,
-}
-
-impl Side {
-    pub fn new(folder: PathBuf, environment: Environment, plan: &Plan) -> Self {
-        let manifest = Manifest {
-            skipped: plan.skipped.clone(),
-            inherited: Some(environment.tuning.clone()),
-            started: Some(Offset::UTC.to_datetime(Timestamp::now()))
-                .and_then(|now| now.with().subsec_nanosecond(0).build().ok()),
-            experiment: plan.experiment.clone(),
-            ..Manifest::default()
-        };
-        Self { folder, environment, manifest }
-    }
-
-    /// Refuses a folder with results in it, which would be overwritten or judged along with the new ones.
-    pub fn check_is_free(folder: &Path) -> Result<()> {
-        let holds_results = |earlier: Evidence| !(earlier.launches.is_empty() && earlier.summaries.is_empty());
-        if folder.join(MANIFEST).exists() || (folder.is_dir() && holds_results(ingest::read(&[folder.to_owned()], &[])))
-        {
-            return Err(Finding::new(Code::BadUsage, "holds an earlier run; give --out a new folder")
-                .in_file(folder.display())
-                .into());
-        }
-        Ok(())
-    }
-
-    /// Takes the folder, so that a second run started at the same moment cannot.
-    pub fn open(&self, probe: &Probe) -> Result<()> {
-        let claim = fs::create_dir_all(self.folder.join(DEBUG_FOLDER))
-            .and_then(|()| File::create_new(self.folder.join(MANIFEST)));
-        claim.map_err(|error| Finding::unwritable(self.folder.display(), &error))?;
-        write_atomically(&self.folder.join("probe.json"), to_json(&Versioned::current(probe)).as_bytes())
-    }
-
-    /// Everything launched so far, as `validate` will read it.
-    pub fn evidence(&self) -> Evidence {
-        ingest::read(std::slice::from_ref(&self.folder), &[])
-    }
-
-    pub fn write_summary(&self, evidence: &Evidence) -> Result<()> {
-        let name = self.folder.file_name().unwrap_or_default().to_string_lossy();
-        let summary = Summary::new(evidence.clone(), &name, SummaryVersion::Launches)?;
-        write_atomically(&self.folder.join("summary.json"), to_json(&summary).as_bytes())
-    }
-
-    pub fn command_of(&self, launch: &Launch) -> Option<&Command> {
-        let number = Entry::number_of(launch.source.file.rsplit('/').next()?)?;
-        self.manifest.entries.get(number.checked_sub(1)? as usize).map(|entry| &entry.command)
-    }
-
-    pub fn launches_of(&self, command: &Command) -> usize {
-        self.manifest.entries.iter().filter(|entry| entry.command == *command).count()
-    }
-
-    fn save_manifest(&self) -> Result<()> {
-        write_atomically(&self.folder.join(MANIFEST), self.manifest.to_string().as_bytes())
-    }
+struct Prepared {
+    variables: BTreeMap<String, String>,
+    words: Vec<String>,
+    log: PathBuf,
 }
 
 pub struct Runner {
@@ -92,8 +27,8 @@ pub struct Runner {
     timeout: Duration,
     cancellation: Cancellation,
     progress: Progress,
-    /// Commands that failed or were skipped. Launching them again could only cost time.
-    given_up: Vec<Command>,
+    /// Commands that failed. The verdict is then settled, so launching them again could only cost time.
+    broken: Vec<Command>,
     was_cancelled: bool,
     pub gpu_time: Duration,
 }
@@ -107,7 +42,7 @@ impl Runner {
             timeout,
             cancellation,
             progress,
-            given_up: Vec::new(),
+            broken: Vec::new(),
             was_cancelled: false,
             gpu_time: Duration::ZERO,
         }
@@ -124,36 +59,21 @@ impl Runner {
         self.progress.expect(launches);
     }
 
-    pub fn can_launch(&self, command: &Command) -> bool {
-        !self.was_cancelled && !self.given_up.contains(command)
+    pub fn can_launch(&self, side: &Side, command: &Command) -> bool {
+        !self.was_cancelled && !self.broken.contains(command) && !side.fruitless.contains(command)
     }
 
-    /// Enters the side's next launch, and gives its variables and its words.
-    fn prepare(
-        &self,
-        side: &mut Side,
-        command: &Command,
-    ) -> (std::collections::BTreeMap<String, String>, Vec<String>, PathBuf) {
-        let mut entry = Entry::new(side.manifest.entries.len() as u32 + 1, command.clone());
-        let ranks = self
-            .launcher
-            .processes()
-            .map(|processes| u64::from(processes).saturating_mul(command.flags.gpus_per_process()));
-        entry.ranks_asked = ranks.and_then(|ranks| ranks.try_into().ok());
-        let log = side.folder.join(entry.log_name());
-        let debug_stem = side.folder.join(DEBUG_FOLDER).join(entry.log_name()).with_extension("");
-        side.manifest.entries.push(entry);
-        let variables =
-            side.environment.for_launch(&command.variant, &std::path::absolute(&debug_stem).unwrap_or(debug_stem));
+    fn prepare(&self, side: &mut Side, command: &Command) -> Prepared {
+        let ranks = |processes| u64::from(processes).saturating_mul(command.flags.gpus_per_process()).try_into().ok();
+        let (log, variables) = side.enter(command, self.launcher.processes().and_then(ranks));
         let program =
             [self.binaries.program(command.collective)].into_iter().chain(command.flags.words().map(str::to_owned));
-        let words = self.launcher.words(&variables, program.collect());
-        (variables, words, log)
+        Prepared { words: self.launcher.words(&variables, program.collect()), variables, log }
     }
 
     /// The next launch as a line to paste into a shell.
     pub fn rehearse(&self, side: &mut Side, command: &Command) -> String {
-        let (variables, words, _) = self.prepare(side, command);
+        let Prepared { variables, words, .. } = self.prepare(side, command);
         variables
             .iter()
             .map(|(name, value)| assignment(name, value))
@@ -162,11 +82,11 @@ impl Runner {
     }
 
     pub fn launch(&mut self, side: &mut Side, command: &Command) -> Result<()> {
-        if !self.can_launch(command) {
+        if !self.can_launch(side, command) {
             self.progress.finish_one();
             return Ok(());
         }
-        let (variables, words, path) = self.prepare(side, command);
+        let Prepared { variables, words, log: path } = self.prepare(side, command);
         let log = File::create_new(&path).map_err(|error| Finding::unwritable(path.display(), &error))?;
         side.save_manifest()?;
         self.progress.start(&format!("{}: {command}", path.display()));
@@ -184,14 +104,12 @@ impl Runner {
         let ending = self.describe(ending, command);
         let launch = ingest::read(&[path], &[]).launches.pop();
         let was_stopped = ending.as_ref().is_some_and(|(status, _)| *status != Status::StoppedEarly);
-        if was_stopped || !launch.as_ref().is_some_and(Launch::is_measurement) {
-            self.given_up.push(command.clone());
+        if was_stopped || launch.as_ref().is_none_or(Launch::is_broken) {
+            self.broken.push(command.clone());
+        } else if !launch.as_ref().is_some_and(Launch::is_measurement) {
+            side.fruitless.push(command.clone());
         }
-        if let Some(entry) = side.manifest.entries.last_mut().filter(|_| ending.is_some()) {
-            entry.ending = ending;
-            side.save_manifest()?;
-        }
-        Ok(())
+        ending.map_or(Ok(()), |ending| side.record_ending(ending))
     }
 
     /// What the log cannot show. An exit status counts only if the log stops early, since it proves nothing.

@@ -25,7 +25,7 @@ pub fn wants_another(certainty: Certainty, launches: usize, is_paired: bool) -> 
     match certainty {
         Certainty::InDoubt => launches < MOST_LAUNCHES,
         Certainty::Slower => launches < CONFIRMING_LAUNCHES,
-        Certainty::Leapt => is_paired && launches < CONFIRMING_LAUNCHES,
+        Certainty::Faster => is_paired && launches < CONFIRMING_LAUNCHES,
         Certainty::Settled => false,
     }
 }

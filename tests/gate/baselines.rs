@@ -146,3 +146,18 @@ fn saved_files_get_ordinary_permissions() {
     sandbox.write("ordinary", "").gate(PASS, "validate good --junit r.xml");
     assert_eq!([mode("baselines/ours.json"), mode("r.xml")], [mode("ordinary"); 2]);
 }
+
+#[test]
+fn a_mistyped_folder_does_not_fall_back_to_a_built_in_profile() {
+    let report = Sandbox::new().report(NO_VERDICT, "validate examples/h200.json --baselines baseliens");
+    assert_contains(&report.error("no-baseline")["message"], "baseliens does not exist");
+}
+
+#[test]
+fn adding_slower_launches_is_warned_of() {
+    let sandbox = Sandbox::new();
+    sandbox.logs("old", healthy(0..3)).gate(PASS, "baseline save ours old");
+    let output = sandbox.logs("old", [all_reduce(7).slowed(0.3, ..)]).gate(PASS, "baseline add ours old");
+    assert_contains(&output, "Added 1 launch");
+    assert_contains(&output, "loosen the baseline");
+}

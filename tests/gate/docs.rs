@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use nccl_gate::baseline::read_toml;
+use nccl_gate::files::read_toml;
 use nccl_gate::limits;
 use nccl_gate::model::policy::Policy;
 use nccl_gate::model::{Code, Verdict};

@@ -80,3 +80,41 @@ fn a_node_without_peers_is_no_verdict() {
     sandbox.logs("logs", [Log { gpu: "Other".into(), ..all_reduce(50) }.on(&["c"])]);
     assert_eq!(sandbox.report(NO_VERDICT, FLEET).error("too-few-to-compare")["hosts"], json!(["c"]));
 }
+
+/// A log for each of ten nodes.
+fn nodes(collective: &str, shape: impl Fn(u64, Log) -> Log) -> Vec<Log> {
+    (0..10).map(|node| shape(node, Log::new(collective).on(&[&format!("n{node}")])).steady(10 * node)).collect()
+}
+
+#[test]
+fn a_node_that_measured_less_than_its_peers_does_not_pass() {
+    let sandbox = Sandbox::new();
+    sandbox.logs("logs", nodes("all_reduce", |node, log| if node == 4 { log.sweep(8, MIB, 1) } else { log }));
+    assert_eq!(sandbox.report(NO_VERDICT, FLEET).error("missing-sizes")["hosts"], json!(["n4"]));
+    sandbox
+        .logs("logs", nodes("all_reduce", |_, log| log))
+        .logs("logs", nodes("gather", |_, log| log).into_iter().skip(1));
+    assert_eq!(sandbox.report(NO_VERDICT, FLEET).error("missing-series")["hosts"], json!(["n0"]));
+}
+
+#[test]
+fn two_fast_nodes_show_up_the_rest_and_one_is_no_verdict() {
+    let sandbox = Sandbox::new();
+    sandbox.logs("logs", nodes("all_reduce", |node, log| log.slowed(if node < 2 { 0.0 } else { 0.08 }, ..)));
+    assert_eq!(sandbox.report(REGRESSION, FLEET).error_codes(), ["slow-node"; 8]);
+    sandbox.logs("logs", nodes("all_reduce", |node, log| log.slowed(if node < 1 { 0.0 } else { 0.5 }, ..)));
+    assert_eq!(sandbox.report(NO_VERDICT, FLEET).error("too-noisy")["hosts"], json!(["n0"]));
+}
+
+#[test]
+fn a_waiver_for_one_collective_does_not_hide_another() {
+    let sandbox = Sandbox::new();
+    for (collective, drop) in [("all_reduce", 0.1), ("gather", 0.4)] {
+        sandbox.logs("logs", nodes(collective, |node, log| log.slowed(if node == 4 { drop } else { 0.0 }, ..)));
+    }
+    let waiver = "[[waiver]]\ncode = 'slow-node'\ncollective = 'gather'\nreason = 'known'\nexpires = 2999-01-01";
+    let report = sandbox.write("nccl-gate.toml", waiver).report(REGRESSION, FLEET);
+    assert_eq!(report.error("slow-node")["collective"], "all_reduce");
+    sandbox.gate(INVALID, "fleet absent --hosts-out suspects");
+    assert_eq!(sandbox.read("suspects"), "n4\n");
+}

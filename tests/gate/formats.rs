@@ -241,3 +241,20 @@ fn rccl_records_are_read_and_have_no_footer() {
         .write("wrong", sandbox.read("table").replace("\"0\"", "\"4\""))
         .gate(BROKEN, "validate wrong --no-baseline");
 }
+
+#[test]
+fn rccl_records_saved_by_a_spreadsheet_read_the_same() {
+    let row = |in_place| format!("0;AllReduce;2;1000000;float;sum;{in_place};500;2;2;0\r\n");
+    let header = "Results;;\r\nnumCycle;collective;gpus;size;type;redop;inplace;time;algbw;busbw;#wrong\r\n";
+    let sandbox = Sandbox::new();
+    sandbox.write("table", header.to_owned() + &row(0) + &row(1));
+    assert_eq!(column(&sandbox, "table", "ranks"), ["2", "2"]);
+}
+
+#[test]
+fn a_log_under_a_line_of_json_is_a_log_and_the_start_of_native_json_is_broken() {
+    let sandbox = Sandbox::new();
+    sandbox.write("logs/a", format!("{{\"args\": []}}\n{}", all_reduce(1).text()));
+    assert_eq!(sandbox.launches("logs"), 1);
+    sandbox.write("logs/b", r#"{"version":1,"start_time":"2027-"#).gate(BROKEN, "validate logs --no-baseline");
+}

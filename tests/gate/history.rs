@@ -45,7 +45,7 @@ fn creep_is_found_though_no_night_would_fail() {
 fn a_bad_night_and_a_drop_that_recovered_are_notes() {
     assert_contains(
         dropped(|number| if number == 20 { 0.3 } else { 0.0 }).report(PASS, "history h").notes("bad-night"),
-        "-30.",
+        "to 8 GiB in this run alone",
     );
     assert_contains(
         dropped(|number| if number == 59 { 0.3 } else { 0.0 }).report(PASS, "history h").notes("bad-night"),
@@ -85,4 +85,30 @@ fn summaries_without_rows_make_a_history_and_too_few_do_not() {
     }
     assert_eq!(sandbox.report(REGRESSION, "history h").error("step")["file"], "h/4.json");
     sandbox.report(NO_VERDICT, "history h/1.json h/2.json").error("too-few-to-compare");
+}
+
+#[test]
+fn sizes_and_series_that_are_no_longer_measured_are_no_verdict() {
+    let sandbox = nights(|number, log| if number < 50 { log } else { log.sweep(8, GIB, 1).steady(number) });
+    assert_eq!(sandbox.report(NO_VERDICT, "history h").error("missing-sizes")["file"], "h/50.log");
+    sandbox.gate(PASS, "history h --since 51");
+    let sandbox = Sandbox::new();
+    for night in 0..12 {
+        let gather = (night < 8).then(|| Log::new("gather").steady(100 + night));
+        sandbox.logs(&format!("h/night{night}"), gather.into_iter().chain([all_reduce(night)]));
+    }
+    assert_eq!(sandbox.report(NO_VERDICT, "history h").error("missing-series")["file"], "h/night8");
+}
+
+#[test]
+fn runs_that_swing_are_no_verdict_and_a_fast_start_is_noted() {
+    dropped(|number| 0.3 * (number % 2) as f64).report(NO_VERDICT, "history h").error("too-noisy");
+    let report = dropped(|number| if number < 2 { 0.0 } else { 0.2 }).report(PASS, "history h");
+    assert_contains(report.notes("step"), "after the first runs");
+}
+
+#[test]
+fn a_floor_holds_for_the_latest_run() {
+    let sandbox = dropped(|_| 0.0);
+    sandbox.write("nccl-gate.toml", "[[floor]]\nbusbw_gbs = 900").report(REGRESSION, "history h").error("below-floor");
 }

@@ -111,3 +111,29 @@ fn a_manifest_accounts_for_its_logs() {
         );
     }
 }
+
+#[test]
+fn an_empty_file_named_like_the_logs_is_a_launch_that_never_began() {
+    let sandbox = Sandbox::new();
+    sandbox.write("logs/node9.log", all_reduce(1).text()).write("logs/node9.err", "").write("logs/more.xz", "x");
+    assert_contains(sandbox.report(PASS, "validate logs --no-baseline").notes("unreadable"), "only gzip");
+    let report = sandbox.write("logs/node10.log", "").report(BROKEN, "validate logs --no-baseline");
+    assert_eq!(report.error("stopped-early")["file"], "logs/node10.log");
+}
+
+#[test]
+fn a_manifest_keeps_no_secret_in_any_spelling() {
+    let sandbox = Sandbox::new();
+    let manifest = [
+        "command_01=NCCL_TUNER_URL=http://h/?token=hunter2 all_reduce_perf -g 8 > 01_a 2>&1",
+        "exports=A=1,HF_TOKEN=hunter2",
+        "setup=login --api-key hunter2",
+        r#"job={"password": "hunter2"}"#,
+        "mirror=user:hunter2@host",
+        "image=nccl:1@sha256:abc",
+    ];
+    sandbox.write("run/m", manifest.join("\n")).write("run/01_a", all_reduce(1).text());
+    let summary = sandbox.gate(PASS, "ingest run");
+    assert!(!summary.contains("hunter2") && summary.contains("sha256:abc"), "{summary}");
+    sandbox.write("plan", "command_01=all_reduce_perf -g 8 > x").gate(INVALID, "run plan --out out --dry-run");
+}

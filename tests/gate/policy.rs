@@ -95,3 +95,24 @@ fn a_mistake_in_the_policy_is_an_error() {
         assert_contains(sandbox.write("nccl-gate.toml", policy).gate(INVALID, "validate old"), message);
     }
 }
+
+#[test]
+fn a_waived_drop_must_be_small_enough_at_every_size() {
+    let sandbox = with_policy("[[waiver]]\nreason = 'known'\nexpires = 2999-01-01\nmax_drop_percent = 15");
+    sandbox.gate(PASS, "validate new");
+    sandbox
+        .logs("new", [all_reduce(5).slowed(0.1, 64 * MIB..=GIB).slowed(0.8, GIB..=GIB)])
+        .gate(REGRESSION, "validate new");
+}
+
+#[test]
+fn a_floor_that_cannot_be_checked_is_no_verdict() {
+    let sandbox = with_policy("[[floor]]\nbusbw_gbs = 1\nmin_size = '64G'");
+    sandbox.report(NO_VERDICT, "validate new --no-baseline").error("requirement-unknown");
+    sandbox.gate(PASS, "validate new --no-baseline --partial");
+    sandbox.gate(PASS, "ingest new --schema-version 0.1.0 -o figures.json");
+    for (floor, expected) in [(900, REGRESSION), (1, NO_VERDICT)] {
+        sandbox.write("nccl-gate.toml", format!("[[floor]]\nbusbw_gbs = {floor}\nmin_size = '1G'"));
+        sandbox.gate(expected, "validate figures.json --no-baseline");
+    }
+}

@@ -146,3 +146,16 @@ fn html_renders_in_a_browser_with_its_charts_and_failing_range() {
         .iter()
         .for_each(|part| assert_contains(&page, part));
 }
+
+#[test]
+fn a_report_replaces_no_measurement_and_no_other_report() {
+    let sandbox = Sandbox::new();
+    sandbox.write("logs/a", all_reduce(1).text()).gate(PASS, "ingest logs -o summary.json");
+    sandbox.gate(PASS, "ingest logs -o summary.json");
+    for options in ["--junit logs/a", "--json summary.json", "--junit r --html ./r"] {
+        sandbox.gate(INVALID, &format!("validate logs --no-baseline {options}"));
+    }
+    sandbox.gate(INVALID, "ingest summary.json -o logs/a");
+    assert_eq!(sandbox.read("logs/a"), all_reduce(1).text());
+    sandbox.gate(PASS, "validate summary.json --no-baseline");
+}

@@ -280,3 +280,33 @@ fn probe_lists_what_it_finds() {
     assert_contains(output, "nccl-tests: all_gather_perf, all_reduce_perf");
     sandbox.write("old/probe.json", sandbox.gate(PASS, "probe --json")).gate(PASS, "validate old --no-baseline");
 }
+
+#[test]
+fn the_jobs_of_the_shell_that_became_the_gate_are_spared() {
+    let sandbox = machine(json!({}));
+    let script = format!("exec > >(sleep 0.5; cat >copy); exec nccl-gate {ONE} --out out {SWEEP}");
+    finish(PASS, sandbox.command("bash").args(["-c", &script]));
+    assert_contains(sandbox.read("copy"), "PASS");
+}
+
+#[test]
+fn a_launcher_behind_a_wrapper_gets_time_to_stop_its_ranks() {
+    let sandbox = machine(json!({}));
+    sandbox
+        .write("wrapper", "sh launcher; true")
+        .write("launcher", "trap 'sleep 0.3; touch stopped; exit' TERM; sleep 60");
+    sandbox.gate(BROKEN, &format!("{ONE} --out out --timeout 500ms --launcher 'sh wrapper' {SWEEP}"));
+    assert!(sandbox.path("stopped").exists());
+}
+
+#[test]
+fn a_plan_cannot_name_a_file_by_a_relative_path() {
+    let sandbox = Sandbox::new();
+    for (variable, expected) in
+        [("FI_PROVIDER_PATH=.", INVALID), ("NCCL_CONF_FILE=x", INVALID), ("UCX_IB_NUM_PATHS=2", PASS)]
+    {
+        sandbox
+            .write("plan", format!("command_01={variable} all_reduce_perf"))
+            .gate(expected, "run plan --out o --dry-run");
+    }
+}

@@ -64,7 +64,7 @@ fn compare(old: &[Launch], new: &[Launch]) -> nccl_gate::model::report::Report {
 #[test]
 fn the_verdict_meets_its_targets() {
     const TRIALS: usize = 300;
-    let (steady, rough): (fn() -> Machine, fn() -> Machine) = (Machine::steady, Machine::rough);
+    let [steady, rough] = [Machine::steady, Machine::rough];
     let targets = [
         (steady, 5, 0.0, ALL, 100),
         (steady, 1, 0.0, ALL, 100),

@@ -137,3 +137,10 @@ fn a_summary_without_rows_can_be_a_baseline() {
     assert_contains(sandbox.gate(PASS, "validate s.json"), "held against rack");
     sandbox.gate(PASS, "validate examples/h200.json --baseline rack");
 }
+
+#[test]
+fn figures_without_rows_are_not_made_from_launches_that_cannot_be_pooled() {
+    let sandbox = Sandbox::new();
+    sandbox.logs("logs", [all_reduce(1), Log { nccl: 22803, ..all_reduce(2) }]);
+    assert_contains(sandbox.gate(NO_VERDICT, "ingest logs --schema-version 0.1.0"), "mixed-versions");
+}

@@ -80,3 +80,14 @@ fn a_setting_is_tested_the_same_way() {
         sandbox.gate(INVALID, &format!("{UPGRADE}2 {settings} {SWEEP}"));
     }
 }
+
+#[test]
+fn a_crash_on_the_old_side_is_the_only_finding_and_a_plan_sets_the_least_launches() {
+    let report =
+        libraries(json!({"wrong": [0]}), json!({})).report(BROKEN, &format!("{UPGRADE} --old old --new new {SWEEP}"));
+    report.error("wrong-values");
+    let sandbox = libraries(json!({}), json!({}));
+    sandbox.write("plan", "collectives = ['all_reduce']\ngpus = [8]\nlaunches = 3");
+    sandbox.gate(PASS, &format!("{UPGRADE} plan --old old --new new"));
+    assert_eq!(order(&sandbox), "onnoon");
+}

@@ -157,7 +157,7 @@ fn stability_prints_the_figures_and_plans_a_repeat() {
     let line = &sandbox.table("stability new --baseline old --repeat-manifest again.txt")[0];
     let figures =
         ["samples", "median_us", "p95_us", "cv_percent", "spikes", "robust_spread_percent", "median_shift_percent"];
-    assert_eq!(figures.map(|name| &line[name]), ["5", "100.0000", "502.0000", "100.0500", "1", "14.8260", "-20.0000"]);
+    assert_eq!(figures.map(|name| &line[name]), ["5", "100.0000", "502.0000", "100.0500", "1", "7.4129", "-20.0000"]);
     assert_contains(
         sandbox.read("again.txt"),
         "command_02=all_reduce_perf -b 20000000 -e 20000000 -f 2 -g 8 -w 5 -n 20 -N 20",
@@ -199,4 +199,25 @@ fn one_variant_on_each_side_tests_a_setting() {
         &sandbox.report(REGRESSION, COMPARE).error("slower")["causes"],
         "variables none -> NCCL_NVLS_ENABLE=0",
     );
+}
+
+#[test]
+fn leftover_logs_of_the_baseline_do_not_outvote_a_slow_launch() {
+    let report =
+        against(healthy(0..3), healthy(0..3).chain([all_reduce(9).slowed(0.2, ..)])).report(REGRESSION, COMPARE);
+    assert_contains(report.notes("baseline-launch"), "3 launches");
+    assert_contains(&report.error("slower")["file"], &all_reduce(9).pid.to_string());
+}
+
+#[test]
+fn scatter_among_the_new_launches_does_not_excuse_them() {
+    let new = (10..).zip([0.0, 0.05, 0.055]).map(|(seed, drop)| all_reduce(seed).slowed(drop, ..));
+    against(healthy(0..3), new).report(REGRESSION, COMPARE).error("slower");
+}
+
+#[test]
+fn cycles_that_flip_between_two_speeds_are_unstable() {
+    let mut new = cycled(9);
+    new.cycles.iter_mut().take(9).flatten().flatten().for_each(|time| *time *= 1.5);
+    assert!(against([cycled(1)], [new]).report(REGRESSION, COMPARE).error_codes().contains(&"unstable-spread"));
 }

@@ -84,7 +84,8 @@ impl Draft {
         let launch = &mut self.fresh.launch;
         self.last_line = number;
         match comment {
-            Comment::Versions(software) => launch.software = software,
+            // It comes before a launch opens, so the reader holds it until then.
+            Comment::Versions(_) => {}
             Comment::Starting(collective) => launch.collective = collective,
             Comment::Header(settings) => (launch.settings, self.headers) = (settings, self.headers.saturating_add(1)),
             Comment::Blocking(mode) => launch.settings.timing.extend([(TimingFlag::Blocking, mode)]),

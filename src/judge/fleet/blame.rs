@@ -19,13 +19,13 @@ impl Slowness {
     }
 }
 
-pub struct Member<'a> {
+pub struct Standing<'a> {
     pub hosts: Vec<&'a str>,
     pub slowness: Option<Slowness>,
 }
 
 /// The members that were compared with each other.
-pub type Group<'a> = Vec<Member<'a>>;
+pub type Group<'a> = Vec<Standing<'a>>;
 
 pub struct Blame {
     pub findings: Vec<Finding>,
@@ -47,7 +47,7 @@ impl Accusation<'_, '_> {
     }
 }
 
-pub fn blame(groups: &[Group]) -> Blame {
+pub fn culprits(groups: &[Group], is_waived: impl Fn(&Finding) -> bool) -> Blame {
     let by_severity =
         |a: &Accusation, b: &Accusation| a.typical().change_percent().total_cmp(&b.typical().change_percent());
     let accusations = groups.iter().flat_map(accuse).sorted_by(by_severity).collect_vec();
@@ -77,6 +77,10 @@ pub fn blame(groups: &[Group]) -> Blame {
     let is_explained =
         |worst: &Accusation| worst.code == Code::SlowLink && worst.hosts.iter().any(|host| slow_nodes.contains(host));
     let finding = |all: &Vec<&Accusation>| {
+        // A waiver for the worst series must not hide the others.
+        let stands =
+            |accusation: &&Accusation| !is_waived(&Finding { code: accusation.code, ..accusation.typical().0.clone() });
+        let all = &all[all.iter().position(stands).unwrap_or(0)..];
         let is_overshadowed = all[0].code != Code::SplitFabric && all[0].typical().change_percent() > split_loss / 2.0;
         describe(all, is_overshadowed)
     };

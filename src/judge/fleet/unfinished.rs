@@ -7,7 +7,7 @@ use itertools::Itertools;
 use crate::model::{Code, Evidence, Finding, Verdict, words};
 
 /// The input's findings with one for each shared host, and the hosts that are worth draining for it.
-pub fn blame(evidence: &Evidence) -> (Vec<Finding>, Vec<String>) {
+pub fn by_host(evidence: &Evidence) -> (Vec<Finding>, Vec<String>) {
     let broken_launches = || evidence.launches.iter().filter(|launch| launch.is_broken());
     let hosts_by_file =
         broken_launches().map(|launch| (launch.source.file.as_str(), &launch.hardware.hosts)).into_group_map();

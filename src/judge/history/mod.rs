@@ -1,5 +1,6 @@
 //! Judges many runs in order, to find lasting steps and slow creep.
 
+mod events;
 mod shifts;
 mod tracks;
 
@@ -8,12 +9,13 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use self::shifts::{LEAST_RUNS, Shape, Shift};
+use self::events::BadRun;
+use self::shifts::{Analysis, LEAST_RUNS, Shift};
 use self::tracks::Track;
 use super::limits::Tolerances;
 use super::{Terms, causes, conclusion, coverage, policy};
 use crate::model::report::{Judged, Report, SeriesReport, Timeline, TimelinePoint};
-use crate::model::{Code, Evidence, Finding, Launch, Series, Verdict, size, stats, words};
+use crate::model::{Code, Evidence, Finding, Launch, Series, Verdict, stats, words};
 
 /// One night's results.
 #[derive(Clone, Debug)]
@@ -48,8 +50,15 @@ pub fn history(evidence: &Evidence, runs: &[Run], since: usize, terms: &Terms) -
             |_, _| Vec::new(),
         ));
     }
-    let has_judged = results.iter().any(|result| result.series.speed.judged);
-    for Judgement { series, findings, timeline } in results {
+    report.findings.extend(history.dropped_series(&results).into_iter().chain(history.policy_findings(evidence)));
+    let latest = evidence
+        .measurements()
+        .map(|launch| history.run(&launch.source.file))
+        .max()
+        .max(figures.iter().map(|&(run, _)| run).max());
+    let has_judged = results.iter().any(|result| result.series.speed.judged && result.runs.last() == latest.as_ref());
+    let seen = -stats::change_percent(stats::greatest(results.iter().map(|result| result.finest_step)));
+    for Judgement { series, findings, timeline, .. } in results {
         if !series.speed.judged && findings.is_empty() {
             let finding = Finding::new(Code::TooFewToCompare, &series.speed.detail).about(series.collective);
             report.findings.push(finding.note_if(has_judged));
@@ -64,7 +73,7 @@ pub fn history(evidence: &Evidence, runs: &[Run], since: usize, terms: &Terms) -
     policy::waive(terms, None, &mut report.findings);
     conclusion::conclude(report, evidence, None, |report| {
         format!(
-            "no lasting drop in {} series over {}; stability not judged",
+            "no lasting drop in {} series over {}; a step of {seen:.1}% at the largest sizes would show; stability not judged",
             report.timelines.len(),
             words::count(runs.len(), "run")
         )
@@ -82,10 +91,17 @@ struct Judgement {
     series: SeriesReport,
     findings: Vec<Finding>,
     timeline: Option<Timeline>,
+    /// The runs that measured it, in order.
+    runs: Vec<usize>,
+    /// The least step in the latest runs that would show at the largest sizes.
+    finest_step: f64,
 }
 
-/// One shift as the tracks see it, strongest first. Its `runs` are of the whole history.
-type Event<'t> = Vec<(&'t Track, Shift)>;
+impl Judgement {
+    fn none(series: SeriesReport, findings: Vec<Finding>) -> Self {
+        Self { series, findings, timeline: None, runs: Vec::new(), finest_step: 0.0 }
+    }
+}
 
 impl History<'_> {
     fn run(&self, file: &str) -> usize {
@@ -103,7 +119,7 @@ impl History<'_> {
         let listed = conclusion::described(series, "its settings changed");
         let findings = coverage::settings(&series.key, series.launches());
         if findings.iter().any(Finding::is_error) {
-            return Judgement { series: listed, findings, timeline: None };
+            return Judgement::none(listed, findings);
         }
         let runs = series.launches().map(|launch| self.run(&launch.source.file)).collect_vec();
         let launches_of = |wanted: Option<&usize>| -> Vec<&Launch> {
@@ -124,39 +140,35 @@ impl History<'_> {
         tracks: &[Track],
         changes: impl Fn(usize, usize) -> Vec<String>,
     ) -> Judgement {
+        let runs = tracks.iter().map(|track| &track.runs).dedup().kmerge().dedup().copied().collect_vec();
         let tracks = tracks.iter().filter(|track| track.runs.len() >= 2 * LEAST_RUNS).collect_vec();
         series.stability = Judged::no("history judges speed alone");
         let Some(&largest) = tracks.first() else {
             series.speed = Judged::no(format!("it has fewer than {} runs", 2 * LEAST_RUNS));
-            return Judgement { series, findings: Vec::new(), timeline: None };
+            return Judgement::none(series, Vec::new());
         };
         series.speed = Judged::yes(format!("over {}", words::count(largest.runs.len(), "run")));
-        let (mut shifts, mut bad_runs) = (Vec::new(), Vec::new());
-        for &track in &tracks {
+        let (mut shifts, mut bad_runs, mut doubts, mut finest_step) = (Vec::new(), Vec::new(), Vec::new(), 0.0);
+        for (index, &track) in tracks.iter().enumerate() {
             let analysis = shifts::analyse(&track.values, track.prior_deviation, track.least_shift);
+            if index == 0 {
+                finest_step = analysis.finest_step;
+                doubts = self.doubts(track, &analysis);
+            }
             let in_history = |shift: Shift| Shift {
                 runs: track.runs[shift.runs.start]..track.runs[shift.runs.end - 1] + 1,
                 ..shift
             };
             shifts.extend(analysis.shifts.into_iter().map(|shift| (track, in_history(shift))));
-            let is_news = |&(_, slowdown): &(usize, f64)| !track.is_narrow && slowdown > 2.0 * track.least_shift;
-            bad_runs.extend(
-                analysis.bad_runs.into_iter().filter(is_news).map(|(at, slowdown)| (track.runs[at], track, slowdown)),
-            );
+            let news =
+                analysis.outliers.into_iter().filter(|&(_, by)| !track.is_narrow && by > 2.0 * track.least_shift);
+            bad_runs.extend(news.map(|(at, slowdown)| BadRun { run: track.runs[at], track, slowdown }));
         }
-        let events = events(shifts);
-        let mut findings = events.iter().map(|event| self.describe(event, &changes)).collect_vec();
-        bad_runs.sort_by(|a, b| a.0.cmp(&b.0).then(b.2.total_cmp(&a.2)));
-        for (run, track, slowdown) in bad_runs.into_iter().dedup_by(|a, b| a.0 == b.0) {
-            let change = stats::change_percent(slowdown);
-            let when = if run + LEAST_RUNS > self.runs.len() {
-                "; it is too recent to call lasting"
-            } else {
-                " in this run alone"
-            };
-            let finding = Finding::new(Code::BadNight, format!("{change:+.1}% at {}{when}", track.name));
-            findings.push(finding.changed_by(change).in_file(&self.runs[run].name));
-        }
+        let events = events::gather(shifts);
+        let mut findings =
+            events.iter().map(|event| events::describe(event, self.runs, self.since, &changes)).collect_vec();
+        findings.extend(events::bad_nights(bad_runs, self.runs).into_iter().chain(doubts));
+        findings.extend(events::dropped_sizes(&tracks, &runs, self.runs, self.since));
         let plotted = events
             .iter()
             .zip(&findings)
@@ -167,40 +179,47 @@ impl History<'_> {
             Some(key) => finding.of_series(key),
             None => finding.about(series.collective),
         };
-        Judgement { findings: findings.into_iter().map(of_series).collect(), series, timeline }
+        Judgement { findings: findings.into_iter().map(of_series).collect(), series, timeline, runs, finest_step }
     }
 
-    fn describe(&self, event: &Event, changes: &impl Fn(usize, usize) -> Vec<String>) -> Finding {
-        let (track, shift) = event.iter().find(|(_, shift)| !shift.has_recovered).unwrap_or(&event[0]);
-        let (shape, runs) = (event[0].1.shape, &event[0].1.runs);
-        let sizes = event.iter().filter_map(|(track, _)| track.sizes).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
-        let place = sizes.map_or(track.name.clone(), |(min, max)| size::show_range(min, max));
-        let change = stats::change_percent(shift.slowdown);
-        let (code, how, causes) = match shape {
-            Shape::Step => {
-                (Code::Step, "from this run on".to_owned(), changes(runs.start.saturating_sub(1), runs.start))
-            }
-            Shape::Creep => (
-                Code::Creep,
-                format!("gradually, over {} runs from this one", runs.len()),
-                changes(runs.start, runs.end - 1),
-            ),
+    /// What the largest sizes cannot settle.
+    fn doubts(&self, track: &Track, analysis: &Analysis) -> Vec<Finding> {
+        let noisy = (analysis.deviation > track.noisiest).then(|| {
+            let message =
+                format!("the runs differ by {:.0}% from one to the next at {}", 100.0 * analysis.deviation, track.name);
+            Finding::new(Code::TooNoisy, message)
+        });
+        let early = analysis.outliers.first().filter(|&&(at, by)| at == 0 && -by > 2.0 * track.least_shift);
+        let early = early.map(|&(_, by)| {
+            let change = stats::change_percent(-by);
+            let message =
+                format!("{change:+.1}% at {} after the first runs, which are too few to hold it against", track.name);
+            Finding::new(Code::Step, message).in_file(&self.runs[track.runs[0]].name).note_if(true)
+        });
+        noisy.into_iter().chain(early).collect()
+    }
+
+    /// A series is gone when another that was measured along with it has gone on without it.
+    fn dropped_series(&self, results: &[Judgement]) -> Vec<Finding> {
+        let finding = |own: &Judgement| {
+            let from = results.iter().find_map(|other| events::absent_from(*own.runs.last()?, &other.runs))?;
+            let finding =
+                Finding::new(Code::MissingSeries, "it went unmeasured from this run on").about(own.series.collective);
+            let finding = finding.in_file(&self.runs[from].name).note_if(from < self.since);
+            Some(Finding { series: Some(own.series.name.clone()), ..finding })
         };
-        let creep_since = shift.slowdown * runs.end.saturating_sub(self.since) as f64 / runs.len() as f64;
-        let is_accepted = runs.start < self.since && (shape == Shape::Step || creep_since < 2.0 * track.least_shift);
-        let (code, ending) = match () {
-            () if shift.slowdown < 0.0 => (Code::Faster, ""),
-            () if shift.has_recovered => (code, "; it has since recovered"),
-            () if is_accepted => (code, "; that is before --since"),
-            () => (code, ""),
+        results.iter().filter_map(finding).collect()
+    }
+
+    /// Floors, ceilings and required facts hold for the latest run.
+    fn policy_findings(&self, evidence: &Evidence) -> Vec<Finding> {
+        let is_latest = |file: &str| self.run(file) + 1 == self.runs.len();
+        let latest = Evidence {
+            launches: evidence.launches.iter().filter(|launch| is_latest(&launch.source.file)).cloned().collect(),
+            summaries: evidence.summaries.iter().filter(|summary| is_latest(&summary.file)).cloned().collect(),
+            ..Evidence::default()
         };
-        let limit = -stats::change_percent(track.least_shift);
-        let finding = Finding::new(
-            code,
-            format!("{change:+.1}% at {place}, {how}, limit {limit:.1}% (half the tolerance){ending}"),
-        );
-        let finding = Finding { min_bytes: sizes.map(|s| s.0), max_bytes: sizes.map(|s| s.1), causes, ..finding };
-        finding.changed_by(change).in_file(&self.runs[runs.start].name).note_if(!ending.is_empty())
+        policy::check(self.terms, None, &latest, &Series::group(latest.measurements()))
     }
 
     fn timeline(&self, series: &SeriesReport, track: &Track, findings: &[Finding]) -> Timeline {
@@ -217,29 +236,4 @@ impl History<'_> {
             points: track.runs.iter().zip(&track.values).map(point).collect(),
         }
     }
-}
-
-/// Gathers the tracks' views of one shift. The clearest view says what it is and where; noisier tracks may place
-/// a step a few runs off, or not know a step from creep.
-fn events<'t>(mut shifts: Vec<(&'t Track, Shift)>) -> Vec<Event<'t>> {
-    shifts.sort_by(|(_, a), (_, b)| b.is_clear.cmp(&a.is_clear).then(b.strength.total_cmp(&a.strength)));
-    let mut events: Vec<Event> = Vec::new();
-    for (track, shift) in shifts {
-        let is_view_of = |known: &Shift| {
-            let overlaps = known.runs.start < shift.runs.end && shift.runs.start < known.runs.end;
-            known.slowdown * shift.slowdown > 0.0
-                && match (known.shape, shift.shape) {
-                    (Shape::Step, Shape::Step) => {
-                        known.runs.start.abs_diff(shift.runs.start) <= shift.slack.max(known.slack)
-                    }
-                    (Shape::Creep, Shape::Creep) => overlaps,
-                    _ => overlaps && !shift.is_clear,
-                }
-        };
-        match events.iter_mut().find(|event| is_view_of(&event[0].1)) {
-            Some(event) => event.push((track, shift)),
-            None => events.push(vec![(track, shift)]),
-        }
-    }
-    events
 }

@@ -37,14 +37,18 @@ pub struct Shift {
 
 pub struct Analysis {
     pub shifts: Vec<Shift>,
-    /// Runs that are slower than those around them, and by how much.
-    pub bad_runs: Vec<(usize, f64)>,
+    /// Runs that are far from those around them, and how much slower they are.
+    pub outliers: Vec<(usize, f64)>,
+    /// From one run to the next.
+    pub deviation: f64,
+    /// The least step that would show once it is lasting.
+    pub finest_step: f64,
 }
 
 /// Shifts under `least_shift` are ignored.
 pub fn analyse(values: &[f64], prior_deviation: f64, least_shift: f64) -> Analysis {
     let deviation = deviation(values, prior_deviation);
-    let (values, bad_runs) = without_outliers(values, STANDARD_ERRORS * deviation);
+    let (values, outliers) = without_outliers(values, STANDARD_ERRORS * deviation);
     let levels = levels(&values, deviation, least_shift);
     let mean = |range: &Range<usize>| stats::mean(values[range.clone()].iter().copied());
     let last_level = levels.last().map_or(0.0, mean);
@@ -82,7 +86,8 @@ pub fn analyse(values: &[f64], prior_deviation: f64, least_shift: f64) -> Analys
             shift.slowdown = line(&values[shift.runs.clone()]).0 * (shift.runs.len() - 1) as f64;
         }
     }
-    Analysis { shifts, bad_runs }
+    let standard_error = deviation * (1.0 / LEAST_RUNS as f64 + 1.0 / (values.len() - LEAST_RUNS) as f64).sqrt();
+    Analysis { shifts, outliers, deviation, finest_step: least_shift.max(SPLIT_STANDARD_ERRORS * standard_error) }
 }
 
 /// The run-to-run deviation, from successive differences so that steps and creep do not count. The largest are
@@ -97,17 +102,17 @@ fn deviation(values: &[f64], prior: f64) -> f64 {
 /// Replaces each value that is far from the median around it, which leaves steps as they are.
 fn without_outliers(values: &[f64], limit: f64) -> (Vec<f64>, Vec<(usize, f64)>) {
     const WIDTH: usize = 2 * LEAST_RUNS - 1;
-    let (mut cleaned, mut slow) = (values.to_vec(), Vec::new());
+    let (mut cleaned, mut outliers) = (values.to_vec(), Vec::new());
     for (index, value) in values.iter().enumerate() {
         let start = index.saturating_sub(WIDTH / 2).min(values.len().saturating_sub(WIDTH));
         let Some(mut window) = values[start..].first_chunk::<WIDTH>().copied() else { break };
         let usual = stats::quantile(&mut window, 0.5);
         if (value - usual).abs() > limit {
             cleaned[index] = usual;
-            slow.extend((*value > usual).then_some((index, value - usual)));
+            outliers.push((index, value - usual));
         }
     }
-    (cleaned, slow)
+    (cleaned, outliers)
 }
 
 /// Splits the runs wherever the means on the two sides clearly differ, and then each side again.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use crate::judge::limits::Tolerances;
-use crate::judge::noise::{self, ADJACENT_SIZES, LONE_SIZE_MARGIN};
+use crate::judge::noise::{self, ADJACENT_SIZES, LONE_SIZE_MARGIN, NOISIEST_SHARE, WIDEST_LIMIT};
 use crate::judge::sample::{Column, Curve, Sample};
 use crate::model::{Figures, Series, size, stats};
 
@@ -23,6 +23,8 @@ pub struct Track {
     pub values: Vec<f64>,
     pub median_busbw_gbs: f64,
     pub prior_deviation: f64,
+    /// The run-to-run deviation beyond which nothing can be said.
+    pub noisiest: f64,
     /// The least slowdown that is reported.
     pub least_shift: f64,
 }
@@ -60,6 +62,7 @@ pub fn of_series(series: &Series, runs: &[usize], tolerances: &Tolerances) -> Ve
             values,
             median_busbw_gbs: series.busbw(middle.size_bytes, middle.time_us()),
             prior_deviation: noise::prior_deviation(series.key.nodes, middle.latency_share),
+            noisiest: NOISIEST_SHARE * WIDEST_LIMIT.at(middle.latency_share).max(tolerance),
             least_shift: TOLERANCE_SHARE * (tolerance + if is_narrow { LONE_SIZE_MARGIN } else { 0.0 }),
         }
     };
@@ -75,6 +78,7 @@ pub fn of_figures(figures: &[(usize, &Figures)], tolerances: &Tolerances) -> Vec
         (f.benchmark_arguments.gpus(), f.benchmark_arguments.min_bytes, f.benchmark_arguments.max_bytes, f.row_count)
     };
     let alike = figures.iter().filter(|(_, f)| figures.last().is_some_and(|(_, last)| sweep(f) == sweep(last)));
+    let tolerance = tolerances.at(u64::MAX, 0.0).value;
     let track = |(index, name): (usize, &str)| {
         let known =
             alike.clone().filter_map(|&(run, f)| Some((run, f.bandwidths()[index].filter(|&busbw| busbw > 0.0)?)));
@@ -88,7 +92,8 @@ pub fn of_figures(figures: &[(usize, &Figures)], tolerances: &Tolerances) -> Vec
             values: bandwidths.iter().map(|busbw| (median_busbw_gbs / busbw).ln()).collect(),
             median_busbw_gbs,
             prior_deviation: noise::prior_deviation(1, 0.0),
-            least_shift: TOLERANCE_SHARE * tolerances.at(u64::MAX, 0.0).value,
+            noisiest: NOISIEST_SHARE * WIDEST_LIMIT.bandwidth.max(tolerance),
+            least_shift: TOLERANCE_SHARE * tolerance,
         }
     };
     Figures::NAMES.into_iter().enumerate().rev().map(track).collect()

@@ -1,22 +1,13 @@
-//! The TOML files that users write.
+//! Finds and reads the policy file.
 
 use std::path::Path;
 
-use serde::de::DeserializeOwned;
-
+use crate::files::read_toml;
 use crate::ingest;
 use crate::model::policy::Policy;
-use crate::model::{Code, Finding, Location, Refusal, Result};
+use crate::model::{Code, Finding, Refusal, Result};
 
 const DEFAULT_POLICY: &str = "nccl-gate.toml";
-
-/// An error names the line, and does not quote it.
-pub fn read_toml<T: DeserializeOwned>(file: &str, text: &str, code: Code) -> Result<T> {
-    toml::from_str(text).map_err(|error| {
-        let line = error.span().map_or(0, |span| text.bytes().take(span.start).filter(|&b| b == b'\n').count() + 1);
-        Finding::new(code, error.message().trim()).at(&Location::new(file, line as u32)).into()
-    })
-}
 
 /// The policy at `path`, or else in the current folder, or else none.
 pub fn load_policy(path: Option<&Path>) -> Result<Policy> {
