@@ -109,17 +109,17 @@ fn validate_native_json_rows(bencher: Bencher, rows: usize) {
     Inputs::new().with("j", log.json(&[]).to_string()).time(bencher, "validate j --no-baseline");
 }
 
-/// No line repeats the one before it, which is the reader's slowest case.
+/// Calls and their algorithms, in which no line repeats the one before it.
 #[divan::bench(args = [20, 200])]
 fn validate_debug_mib(bencher: Bencher, mib: u64) {
     let line = |n| {
+        let (start, bytes) = (format!("node:1000:1000 [{}] NCCL INFO AllReduce:", n % 8), 8_u64 << (n % 31));
         format!(
-            "node:1000:1000 [{}] NCCL INFO AllReduce: {} Bytes -> Algo RING proto SIMPLE channel{{Lo..Hi}}={{0..23}}\n",
-            n % 8,
-            8_u64 << (n % 31)
+            "{start} opCount {n:x} sendbuff 0x7f3a00000000 recvbuff 0x7f3c00000000 count {bytes} datatype 7 op 0 root 0\n\
+             {start} {bytes} Bytes -> Algo RING proto SIMPLE channel{{Lo..Hi}}={{0..23}}\n"
         )
     };
-    let lines: String = (0..mib * MIB / 100).map(line).collect();
+    let lines: String = (0..mib * MIB / 245).map(line).collect();
     Inputs::new()
         .with("a", all_reduce(0).replacen("#\n#  ", &(lines + "#  "), 1))
         .time(bencher, "validate a --no-baseline");

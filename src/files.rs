@@ -17,14 +17,15 @@ pub fn read_toml<T: DeserializeOwned>(file: &str, text: &str, code: Code) -> Res
     })
 }
 
+/// A device or a pipe, such as /dev/stdout, is appended to and never replaced.
+pub fn is_stream(path: &Path) -> bool {
+    (path.exists() && !path.is_file()) || (path.starts_with("/dev/") && !path.starts_with("/dev/shm/"))
+}
+
 /// Makes missing folders, and leaves either the old content or the new, whatever happens.
 pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
     let write = || {
-        // A device or a pipe, such as /dev/stdout, must not be replaced by a file.
-        let existing = fs::metadata(path).ok();
-        if existing.as_ref().is_some_and(|file| !file.is_file())
-            || path.starts_with("/dev/") && !path.starts_with("/dev/shm/")
-        {
+        if is_stream(path) {
             return File::options().append(true).open(path)?.write_all(content);
         }
         let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
@@ -33,7 +34,7 @@ pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
         // The umask narrows this, as for any new file.
         let mut draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
         draft.write_all(content)?;
-        if let Some(existing) = existing {
+        if let Ok(existing) = fs::metadata(&target) {
             draft.as_file().set_permissions(existing.permissions())?;
             draft.as_file().sync_all()?;
         }

@@ -9,7 +9,7 @@ use clap::Args;
 use itertools::Itertools;
 
 use super::console;
-use crate::files::write_atomically;
+use crate::files::{is_stream, write_atomically};
 use crate::ingest::Holding;
 use crate::model::report::Report;
 use crate::model::{Code, Finding, Refusal, Result, Verdict};
@@ -54,7 +54,7 @@ impl Outputs {
 
     fn write(&self, report: &Report, inputs: &[PathBuf]) -> Vec<Finding> {
         let write = |(_, path, render): (_, _, Render)| write_output(path, render(report).as_bytes(), None, inputs);
-        let files = self.asked().map(|(_, path, _)| path).filter(|path| path.is_file() || !path.exists());
+        let files = self.asked().map(|(_, path, _)| path).filter(|path| !is_stream(path));
         let shared = files.duplicates_by(|path| std::path::absolute(path).ok()).collect_vec();
         let clashes =
             shared.iter().map(|path| Finding::new(Code::BadUsage, "is named for two reports").in_file(path.display()));
@@ -108,7 +108,7 @@ pub fn write_output(path: &Path, content: &[u8], kind: Option<Holding>, inputs: 
         true => Some("an input".to_owned()),
         false => ingest::holding(path).filter(|&held| Some(held) != kind).map(|held| held.to_string()),
     };
-    match path.is_file().then(precious).flatten() {
+    match (path.is_file() && !is_stream(path)).then(precious).flatten() {
         Some(what) => Err(Finding::new(Code::Unwritable, format!("is {what}, so it was not overwritten"))
             .in_file(path.display())
             .into()),

@@ -48,6 +48,8 @@ struct Parts {
     hardware: Vec<(String, Vec<Fact>)>,
     /// Files that hold nothing known. A manifest may yet show that one is the log of a failed launch.
     others: Vec<String>,
+    /// Those of the others that have no bytes.
+    empty: HashSet<String>,
     without_results: Vec<Finding>,
 }
 
@@ -60,7 +62,7 @@ impl Parts {
             };
             let is_result =
                 holds(|content| matches!(content, Content::Launches(_) | Content::Stored(_) | Content::Manifest(_)));
-            let is_known = holds(|content| !matches!(content, Content::Other | Content::Archive));
+            let is_known = holds(|content| !matches!(content, Content::Other | Content::Empty | Content::Archive));
             has_results |= is_result;
             barren.extend((!is_result).then_some((input.name, is_known)));
             files.extend(input.files);
@@ -86,6 +88,10 @@ impl Parts {
                 Ok(Content::Hardware(facts)) => self.hardware.push((name, facts)),
                 Ok(Content::Checksums(_) | Content::Archive) => {}
                 Ok(Content::Other) => self.others.push(name),
+                Ok(Content::Empty) => {
+                    self.empty.insert(name.clone());
+                    self.others.push(name);
+                }
             }
         }
         self.evidence.skipped_files = self.others.len();
@@ -158,6 +164,7 @@ impl Parts {
     }
 
     /// An empty `node07.log` beside `node06.log` is a launch that never began, and must not pass unseen.
+    /// Under a launcher it may be the output of a rank that prints nothing, so there it is only noted.
     fn account_for_others(&mut self) {
         if self.others.is_empty() {
             return;
@@ -168,16 +175,24 @@ impl Parts {
             folder.chars().chain(digits_alike.dedup_by(|&a, &b| a == '0' && b == '0')).collect::<String>()
         };
         let logs: HashSet<String> = self.fresh.iter().map(|fresh| fresh.launch.source.file.clone()).collect();
-        let patterns: HashSet<String> = logs.iter().map(|file| pattern(file)).collect();
+        let processes = self.fresh.iter().map(|fresh| (pattern(&fresh.launch.source.file), fresh.processes.len()));
+        let most_processes = processes.into_grouping_map().max();
         for file in self.others.iter().filter(|&file| !logs.contains(file)) {
-            if patterns.contains(&pattern(file)) {
+            let processes = most_processes.get(&pattern(file));
+            let note = |code, message| Finding::new(code, message).in_file(file).note_if(true);
+            if processes.is_some_and(|&count| count <= 1) && self.empty.contains(file) {
                 let mut launch = Launch { source: Location::new(file, 0), ..Launch::default() };
-                launch.outcome.detail = Some("it is named like the logs beside it, and holds no results".to_owned());
+                launch.outcome.detail = Some("it is named like the logs beside it, and is empty".to_owned());
                 self.fresh.push(launch.into());
                 self.evidence.skipped_files -= 1;
+            } else if processes.is_some() {
+                self.evidence
+                    .findings
+                    .push(note(Code::NoResults, "is named like the logs beside it, and holds no results"));
             } else if [".xz", ".zst", ".bz2", ".zip"].iter().any(|ending| file.ends_with(ending)) {
-                let finding = Finding::new(Code::Unreadable, "was skipped, since only gzip and tar are unpacked");
-                self.evidence.findings.push(finding.in_file(file).note_if(true));
+                self.evidence
+                    .findings
+                    .push(note(Code::Unreadable, "was skipped, since only gzip and tar are unpacked"));
             }
         }
     }

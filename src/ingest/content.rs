@@ -31,6 +31,7 @@ pub enum Content {
     Hardware(Vec<Fact>),
     Checksums(String),
     Archive,
+    Empty,
     Other,
 }
 
@@ -103,15 +104,26 @@ pub fn read(name: &str, reader: &mut dyn Read, is_nested: bool) -> io::Result<Re
     let text = head.as_slice().chain(text);
     Ok(if Found::split_name(name).1 == checksums::FILE_NAME {
         Ok(Content::Checksums(whole(text)?))
+    } else if head.is_empty() {
+        Ok(Content::Empty)
     } else if is_json(&head) {
-        read_json(name, &whole(text)?, is_nested)
+        let document = whole(text)?;
+        // A job may print its own JSON above the log.
+        match has_log_header(document.as_bytes()) && serde_json::from_str::<IgnoredAny>(&document).is_err() {
+            true => Ok(text::read(name, document.as_bytes(), is_nested)?),
+            false => read_json(name, &document, is_nested),
+        }
     } else if let Some(header) = rccl::csv_header(&head) {
         rccl::read_csv(name, &whole(text)?, header).map(Content::Launches)
-    } else if memmem::find(&head, b"# nThread").is_none() && Manifest::is_one(&String::from_utf8_lossy(&head)) {
+    } else if !has_log_header(&head) && Manifest::is_one(&String::from_utf8_lossy(&head)) {
         Manifest::read(name, &whole(text)?).map(|manifest| Content::Manifest(Box::new(manifest)))
     } else {
         Ok(text::read(name, text, is_nested)?)
     })
+}
+
+fn has_log_header(text: &[u8]) -> bool {
+    memmem::find(text, b"# nThread").is_some()
 }
 
 fn is_json(head: &[u8]) -> bool {
@@ -120,8 +132,6 @@ fn is_json(head: &[u8]) -> bool {
     let start = head.trim_ascii_start();
     start.strip_prefix(b"[").unwrap_or(start).trim_ascii_start().starts_with(b"{")
         && KEYS.iter().any(|key| memmem::find(head, key.as_bytes()).is_some())
-        // A job may print its own JSON above the log.
-        && memmem::find(head, b"\n#").is_none()
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,9 +1,9 @@
 //! NCCL's own lines, and the facts in them.
 
-use std::collections::{BTreeMap, HashSet};
 use std::sync::LazyLock;
 
 use compact_str::CompactString;
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use memchr::memmem::Finder;
 
@@ -36,16 +36,15 @@ impl<'a> DebugLine<'a> {
         let start = through_host.bytes().rposition(|b| b" \t:]|".contains(&b)).map_or(0, |at| at + 1);
         let word = &through_host[start..];
         let before = through_host[..start].trim_ascii();
-        let follows_cells = before.contains("  ") && before.ends_with(|c: char| c.is_ascii_alphanumeric());
+        let follows_cells = before.ends_with(|c: char| c.is_ascii_alphanumeric()) && before.contains("  ");
         let cell = match () {
-            () if !follows_cells => 0,
+            () if !follows_cells || is_host(word) => 0,
             () => (word.char_indices().take(WIDEST_CELL).map(|(at, _)| at))
                 .find(|&at| at > 0 && is_host(&word[at..]))
                 .or(word.starts_with("N/A").then_some(3))
                 .or(word.find(|c: char| c.is_ascii_alphabetic()))
                 .unwrap_or(0),
         };
-        let cell = if is_host(word) { 0 } else { cell };
         (&line[..start + cell], Some(Self { host: &word[cell..], pid, message: message.trim_ascii_end() }))
     }
 }
@@ -58,7 +57,7 @@ fn process(text: &str) -> Option<(&str, u32)> {
     Some((through_colon.strip_suffix(':')?, through_pid[through_colon.len()..].parse().ok()?))
 }
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Observation {
     host: CompactString,
     kind: FactKind,
@@ -71,7 +70,7 @@ const FROM_ADAPTER: &str = "adapter";
 
 #[derive(Clone, Default)]
 pub struct DebugLog {
-    observations: BTreeMap<Observation, Location>,
+    observations: HashMap<Observation, Location>,
     graphs: Graphs,
     pub processes: HashSet<(CompactString, u32)>,
 }
@@ -166,7 +165,7 @@ impl DebugLog {
 
     pub fn facts(self, hardware: &Hardware) -> Vec<Fact> {
         let mut facts = self.graphs.facts(hardware);
-        let observations = self.observations.into_iter().collect_vec();
+        let observations = self.observations.into_iter().sorted_by(|a, b| a.0.cmp(&b.0)).collect_vec();
         for group in observations.chunk_by(|(a, _), (b, _)| (&a.host, a.kind) == (&b.host, b.kind)) {
             let fact = |(seen, location): &(Observation, Location)| Fact {
                 subject: Some(seen.subject.to_string())
@@ -235,9 +234,12 @@ fn algorithm(message: &str) -> Option<(&str, CompactString)> {
     fn named<'a>(word: &'a str, names: &[&'a str]) -> &'a str {
         word.parse::<usize>().ok().and_then(|index| names.get(index).copied()).unwrap_or(word)
     }
-    let (before, choice) = message.split_once(" Bytes -> ")?;
-    let bytes = before.rsplit(' ').next()?;
-    let mut words = choice.split(' ');
+    let mut words = message.split_ascii_whitespace();
+    // A name such as `AllGather [Copy Engine]:` may come first.
+    let bytes = words.by_ref().take(4).find(|word| word.starts_with(|c: char| c.is_ascii_digit()))?;
+    if (words.next()?, words.next()?) != ("Bytes", "->") {
+        return None;
+    }
     let parts = match words.next()? {
         "Algo" => [named(words.next()?, &ALGORITHMS), "+", named(words.nth(1)?, &PROTOCOLS)],
         "Kernel" => [words.next()?, "", ""],

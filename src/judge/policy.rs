@@ -27,10 +27,14 @@ pub fn check(terms: &Terms, profile: Option<&str>, evidence: &Evidence, series: 
         let figures =
             evidence.figures().filter(|figures| scope.covers(profile, Some(figures.collective))).collect_vec();
         findings.extend((series.is_empty() && figures.is_empty()).then(|| unused("matched nothing")));
-        for series in series {
-            let values = values(series, &scope, bound);
-            let finding = if values.is_empty() { Some(unknown()) } else { bound.breach(&scope, &values) };
-            findings.extend(finding.map(|finding| finding.of_series(&series.key)));
+        for (collective, all) in &series.into_iter().sorted_by_key(|s| s.key.collective).chunk_by(|s| s.key.collective)
+        {
+            let measured = all.map(|series| (series, values(series, &scope, bound)));
+            let measured = measured.filter(|(_, values)| !values.is_empty()).collect_vec();
+            findings.extend(measured.is_empty().then(|| unknown().about(collective)));
+            for (series, values) in measured {
+                findings.extend(bound.breach(&scope, &values).map(|finding| finding.of_series(&series.key)));
+            }
         }
         for figures in figures {
             // A peak under the floor puts every size under it, but a peak over it speaks for no size.

@@ -1,7 +1,6 @@
 //! Holds one series against the baseline's, by the speed rule and the stability rule.
 
-use std::collections::HashSet;
-
+use foldhash::HashSet;
 use itertools::Itertools;
 
 use super::limits::{self, Tolerances};
@@ -104,12 +103,16 @@ fn total_nanoseconds(measurement: &Measurement) -> u64 {
     (1e3 * times.sum::<f64>()).round() as u64
 }
 
-/// Runners keep old logs, and the very launches that the baseline was made from would outvote the new ones.
-fn without_launches_of<'a>(baseline: &Series, series: &Series<'a>) -> (Series<'a>, Option<Finding>) {
+/// The series' launches that the baseline holds too, and the rest.
+pub fn own_and_others<'a>(baseline: &Series, series: &Series<'a>) -> (Vec<Measurement<'a>>, Vec<Measurement<'a>>) {
     let identity = |measurement: &Measurement| (measurement.launch.hardware.pid, total_nanoseconds(measurement));
     let known: HashSet<_> = baseline.measurements.iter().map(identity).collect();
-    let (own, others): (Vec<Measurement>, Vec<Measurement>) =
-        series.measurements.iter().partition(|m| known.contains(&identity(m)));
+    series.measurements.iter().partition(|measurement| known.contains(&identity(measurement)))
+}
+
+/// Runners keep old logs, and the very launches that the baseline was made from would outvote the new ones.
+fn without_launches_of<'a>(baseline: &Series, series: &Series<'a>) -> (Series<'a>, Option<Finding>) {
+    let (own, others) = own_and_others(baseline, series);
     let note = own.first().filter(|_| !others.is_empty()).map(|first| {
         let message = format!("{} that the baseline holds too did not count", words::count(own.len(), "launch"));
         Finding::new(Code::BaselineLaunch, message).at(&first.launch.source).of_series(&series.key)

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::limits::Tolerances;
-use super::series::Contest;
+use super::series::{self, Contest};
 use super::{DEFAULT_TIE_PERCENT, Terms, conclusion, coverage, figures, library, policy, rank};
 use crate::baseline::Reference;
 use crate::model::report::{BaselineReport, Report, SeriesReport};
-use crate::model::{Code, Collective, Evidence, Finding, Series, Status, Verdict};
+use crate::model::{Code, Collective, Evidence, Finding, Series, Status, Verdict, words};
 
 #[derive(Clone, Copy)]
 pub enum Against<'a> {
@@ -71,6 +71,15 @@ fn unjudged(evidence: &Evidence, series: &[Series], why: &str) -> Vec<SeriesRepo
     series.iter().map(|series| conclusion::described(series, why)).chain(of_figures).collect()
 }
 
+/// Beside fresh results, a series that has only the baseline's own launches was probably never run again.
+fn compared_with_themselves(old: &[Series], new: &[Series]) -> Option<Finding> {
+    let pairs = coverage::pair(old, new).into_iter().filter_map(|(old, new)| old.zip(new)).filter(|_| old.len() > 1);
+    let (stale, fresh): (Vec<_>, Vec<_>) = pairs.partition(|(old, new)| series::own_and_others(old, new).1.is_empty());
+    let names = words::list(stale.iter().map(|(_, new)| new.key.collective).dedup());
+    (!stale.is_empty() && !fresh.is_empty())
+        .then(|| Finding::new(Code::BaselineLaunch, format!("only the baseline's own launches stand for {names}")))
+}
+
 struct Judge<'a> {
     new: &'a Evidence,
     reference: &'a Reference,
@@ -113,6 +122,7 @@ impl Judge<'_> {
                 (None, None) => {}
             }
         }
+        self.add(compared_with_themselves(&old_series, new_series));
         self.add(rank::changes(&old_series, new_series, tie_percent));
         if self.report.series.iter().any(|series| series.speed.judged) {
             self.add(coverage::unnamed_gpus(old, self.new));

@@ -172,7 +172,7 @@ codes! {
 
     Faster: Pass, Speed, "Bandwidth rose by more than the limit.", "Save a new baseline to keep the gain guarded.";
     SlowLaunch: Pass, Stability, "A lone slow launch was set aside.", "If it recurs, look for other work on the fabric.";
-    BaselineLaunch: Pass, Coverage, "The baseline's own launches lay among the new ones, and were left out.",
+    BaselineLaunch: Pass, Coverage, "The baseline's own launches lay among the new ones.",
         "Judge each run from a folder of its own.";
     BadNight: Pass, Speed, "One run in a history was slow.", "Nothing, unless it recurs.";
     Changed: Pass, Setup, "Software, wiring or a variable differs from the baseline's.", "Check that it is meant.";

@@ -95,6 +95,11 @@ fn a_node_that_measured_less_than_its_peers_does_not_pass() {
         .logs("logs", nodes("all_reduce", |_, log| log))
         .logs("logs", nodes("gather", |_, log| log).into_iter().skip(1));
     assert_eq!(sandbox.report(NO_VERDICT, FLEET).error("missing-series")["hosts"], json!(["n0"]));
+    let other = |host, seed| Log { gpu: "Other".into(), ..all_reduce(seed) }.on(&[host]);
+    sandbox
+        .logs("logs", nodes("gather", |_, log| log))
+        .logs("logs", [other("a", 200), other("b", 300)])
+        .gate(PASS, FLEET);
 }
 
 #[test]

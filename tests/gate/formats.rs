@@ -254,7 +254,7 @@ fn rccl_records_saved_by_a_spreadsheet_read_the_same() {
 #[test]
 fn a_log_under_a_line_of_json_is_a_log_and_the_start_of_native_json_is_broken() {
     let sandbox = Sandbox::new();
-    sandbox.write("logs/a", format!("{{\"args\": []}}\n{}", all_reduce(1).text()));
+    sandbox.write("logs/a", format!("{{\"args\": []}}\n{}", all_reduce(1).text().replace('\n', "\n0: ")));
     assert_eq!(sandbox.launches("logs"), 1);
     sandbox.write("logs/b", r#"{"version":1,"start_time":"2027-"#).gate(BROKEN, "validate logs --no-baseline");
 }

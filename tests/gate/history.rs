@@ -112,3 +112,20 @@ fn a_floor_holds_for_the_latest_run() {
     let sandbox = dropped(|_| 0.0);
     sandbox.write("nccl-gate.toml", "[[floor]]\nbusbw_gbs = 900").report(REGRESSION, "history h").error("below-floor");
 }
+
+#[test]
+fn a_weekly_longer_sweep_and_two_bad_nights_pass() {
+    nights(|number, log| if number % 7 == 6 { log } else { log.sweep(8, GIB, 1).steady(number) })
+        .gate(PASS, "history h");
+    dropped(|number| if [3, 7].contains(&number) { 0.5 } else { 0.0 }).gate(PASS, "history h");
+}
+
+#[test]
+fn bad_nights_do_not_hide_a_small_step() {
+    let drop = |number| match number {
+        3 | 9 | 15 | 21 => 0.5,
+        40.. => 0.02,
+        _ => 0.0,
+    };
+    assert_eq!(dropped(drop).report(REGRESSION, "history h").error("step")["file"], "h/40.log");
+}

@@ -137,3 +137,10 @@ fn a_manifest_keeps_no_secret_in_any_spelling() {
     assert!(!summary.contains("hunter2") && summary.contains("sha256:abc"), "{summary}");
     sandbox.write("plan", "command_01=all_reduce_perf -g 8 > x").gate(INVALID, "run plan --out out --dry-run");
 }
+
+#[test]
+fn the_empty_output_of_a_rank_is_only_noted() {
+    let sandbox = Sandbox::new();
+    sandbox.write("logs/job_0", Log { gpus_per_process: 1, ..all_reduce(1) }.text()).write("logs/job_1", "");
+    assert_contains(sandbox.report(PASS, "validate logs --no-baseline").notes("no-results"), "named like");
+}

@@ -221,3 +221,10 @@ fn cycles_that_flip_between_two_speeds_are_unstable() {
     new.cycles.iter_mut().take(9).flatten().flatten().for_each(|time| *time *= 1.5);
     assert!(against([cycled(1)], [new]).report(REGRESSION, COMPARE).error_codes().contains(&"unstable-spread"));
 }
+
+#[test]
+fn a_collective_that_was_not_run_again_is_noted() {
+    let gather = || Log::new("gather").steady(1);
+    let report = against([all_reduce(1), gather()], [all_reduce(2), gather()]).report(PASS, COMPARE);
+    assert_contains(report.notes("baseline-launch"), "stand for gather");
+}

@@ -65,12 +65,15 @@ impl Reader<'_> {
         }
         let (rest, debug_line) = DebugLine::split(line, |host| self.draft.as_ref().is_some_and(|d| d.has_host(host)));
         let is_remark = rest == "#" || rest.starts_with("# ");
-        let is_row = !is_remark && self.row(number, rest)?;
+        let is_row = !is_remark && !rest.is_empty() && self.row(number, rest)?;
         if let Some(debug_line) = debug_line {
             let place = Place { file: self.file, line: number };
             self.open_debug().read(&debug_line, place);
             if !is_row {
                 line.clone_into(&mut self.last_debug_line);
+            }
+            if rest.is_empty() {
+                return Ok(());
             }
         }
         if is_row && !self.draft.as_ref().is_some_and(Draft::is_in_a_row) {

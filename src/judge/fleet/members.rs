@@ -51,7 +51,7 @@ pub struct Ranking<'m, 'a> {
 
 pub fn rank<'m, 'a>(members: &'m [Member<'a>]) -> Ranking<'m, 'a> {
     /// One launch can be lucky by about the widest limit.
-    const LONE_LEAD: f64 = 1.5 * WIDEST_LIMIT.bandwidth;
+    const LONE_LEAD_LIMITS: f64 = 1.5;
     let everyone = Sample::whole(members.iter().flat_map(|member| member.sample.curves.iter().cloned()).collect());
     let level = |member: &Member| {
         let largest = member.sample.columns.iter().rev().take(ADJACENT_SIZES);
@@ -61,10 +61,11 @@ pub fn rank<'m, 'a>(members: &'m [Member<'a>]) -> Ranking<'m, 'a> {
     };
     let ranked =
         members.iter().map(|member| (level(member), member)).sorted_by(|a, b| a.0.total_cmp(&b.0)).collect_vec();
+    let share = everyone.columns.last().map_or(0.0, |largest| largest.latency_share);
     // A few lucky members must stand far ahead before all the rest are called slow.
     let is_gap = |&size: &usize| match ranked[size].0 - ranked[size - 1].0 {
         gap if 3 * size >= ranked.len() => gap > stats::slowdown(TOLERANCE_PERCENT.bandwidth),
-        gap => size > 1 && gap > noise::one_to_one(everyone.nodes, 0.0),
+        gap => size > 1 && gap > noise::one_to_one(everyone.nodes, share),
     };
     let fast = ranked[..(1..ranked.len()).find(is_gap).unwrap_or(ranked.len())].iter().map(|&(_, member)| member);
     let lead = ranked[1].0 - ranked[0].0;
@@ -73,22 +74,31 @@ pub fn rank<'m, 'a>(members: &'m [Member<'a>]) -> Ranking<'m, 'a> {
     let commonest = by_version.into_iter().max_by_key(|(version, members)| (members.len(), *version));
     Ranking {
         fast: commonest.map(|(_, members)| members).unwrap_or_default(),
-        lone_leader: (lead > LONE_LEAD && !is_gap(&1)).then_some((ranked[0].1, lead)),
+        lone_leader: (lead > LONE_LEAD_LIMITS * WIDEST_LIMIT.at(share) && !is_gap(&1)).then_some((ranked[0].1, lead)),
     }
 }
 
-/// The hosts that did not run a collective which most hosts ran.
+/// The hosts that did not run a collective which most of their peers ran. Peers have the same GPUs, and a
+/// collective in common.
 pub fn absentees(evidence: &Evidence) -> Vec<Finding> {
-    let mut ran: BTreeMap<&str, BTreeSet<Option<Collective>>> = BTreeMap::new();
-    for launch in &evidence.launches {
-        launch.hardware.hosts.iter().for_each(|host| _ = ran.entry(host).or_default().insert(launch.collective));
+    let mut ran: BTreeMap<&str, (Option<&str>, BTreeSet<Option<Collective>>)> = BTreeMap::new();
+    for Launch { hardware, collective, .. } in &evidence.launches {
+        for host in &hardware.hosts {
+            ran.entry(host).or_insert((hardware.gpu.as_deref(), BTreeSet::new())).1.insert(*collective);
+        }
     }
-    let usual = ran.values().flatten().flatten().counts().into_iter().filter(|&(_, hosts)| 2 * hosts > ran.len());
-    let finding = |(&collective, _): (&Collective, usize)| {
-        let absent = ran.iter().filter(|(_, own)| !own.contains(&Some(collective)) && !own.contains(&None));
-        let hosts = Some(absent.map(|(&host, _)| host).collect_vec()).filter(|hosts| !hosts.is_empty())?;
-        let message = format!("most nodes ran it, and {} did not", words::list(&hosts));
-        Some(Finding::new(Code::MissingSeries, message).about(collective).on_hosts(hosts))
-    };
-    usual.sorted().filter_map(finding).collect()
+    let alike = ran.into_iter().map(|(host, kind)| (kind, host)).into_group_map().into_iter().sorted().collect_vec();
+    let mut findings = Vec::new();
+    // A launch that broke before it named its collective may be the missing one.
+    for ((gpu, own), hosts) in alike.iter().filter(|((_, own), _)| !own.contains(&None)) {
+        let peers = alike.iter().filter(|((other_gpu, other), _)| other_gpu == gpu && !other.is_disjoint(own));
+        let total: usize = peers.clone().map(|(_, hosts)| hosts.len()).sum();
+        let votes = peers.flat_map(|((_, other), hosts)| other.difference(own).flatten().map(|&c| (c, hosts.len())));
+        let usual = votes.into_grouping_map().sum().into_iter().filter(|&(_, count)| 2 * count > total).sorted();
+        let message = format!("most nodes ran it, and {} did not", words::list(hosts));
+        findings.extend(usual.map(|(collective, _)| {
+            Finding::new(Code::MissingSeries, &message).about(collective).on_hosts(hosts.clone())
+        }));
+    }
+    findings
 }

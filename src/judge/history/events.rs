@@ -92,15 +92,17 @@ pub fn bad_nights(mut bad_runs: Vec<BadRun>, history: &[Run]) -> Vec<Finding> {
     bad_runs.chunk_by(|a, b| a.run == b.run).map(finding).collect()
 }
 
-/// The first of the later `runs`, if a measurement made in run `last` has been absent from enough of them to be gone.
-pub fn absent_from(last: usize, runs: &[usize]) -> Option<usize> {
-    let later = &runs[runs.binary_search(&last).ok()? + 1..];
-    later.first().copied().filter(|_| later.len() >= LEAST_RUNS)
+/// The first of `runs` after the last of `own`, if the absence is lasting, and longer than any before it.
+pub fn absent_from(own: &[usize], runs: &[usize]) -> Option<usize> {
+    let later = &runs[runs.binary_search(own.last()?).ok()? + 1..];
+    let places = own.iter().map(|&run| runs.partition_point(|&other| other < run));
+    let longest_gap = || places.tuple_windows().map(|(a, b)| b - a).max().unwrap_or(0);
+    later.first().copied().filter(|_| later.len() >= LEAST_RUNS && later.len() >= longest_gap())
 }
 
 /// `runs` are those of the whole series.
 pub fn dropped_sizes(tracks: &[&Track], runs: &[usize], history: &[Run], since: usize) -> Option<Finding> {
-    let gone = tracks.iter().filter_map(|&track| Some((track, absent_from(*track.runs.last()?, runs)?))).collect_vec();
+    let gone = tracks.iter().filter_map(|&track| Some((track, absent_from(&track.runs, runs)?))).collect_vec();
     let ((min, max), from) = (span(gone.iter().map(|&(track, _)| track))?, gone.iter().map(|&(_, run)| run).max()?);
     let message = format!("{} went unmeasured from this run on", size::show_range(min, max));
     Some(Finding::new(Code::MissingSizes, message).over(min, max).in_file(&history[from].name).note_if(from < since))

@@ -184,9 +184,10 @@ impl History<'_> {
 
     /// What the largest sizes cannot settle.
     fn doubts(&self, track: &Track, analysis: &Analysis) -> Vec<Finding> {
-        let noisy = (analysis.deviation > track.noisiest).then(|| {
-            let message =
-                format!("the runs differ by {:.0}% from one to the next at {}", 100.0 * analysis.deviation, track.name);
+        let recent = &track.values[track.runs.partition_point(|&run| run < self.since)..];
+        let swing = stats::median(recent.iter().tuple_windows().map(|(a, b)| (b - a).abs()));
+        let noisy = (recent.len() >= 2 * LEAST_RUNS && swing > track.noisiest).then(|| {
+            let message = format!("most runs differ from the next by {:.0}% or more at {}", 100.0 * swing, track.name);
             Finding::new(Code::TooNoisy, message)
         });
         let early = analysis.outliers.first().filter(|&&(at, by)| at == 0 && -by > 2.0 * track.least_shift);
@@ -202,7 +203,7 @@ impl History<'_> {
     /// A series is gone when another that was measured along with it has gone on without it.
     fn dropped_series(&self, results: &[Judgement]) -> Vec<Finding> {
         let finding = |own: &Judgement| {
-            let from = results.iter().find_map(|other| events::absent_from(*own.runs.last()?, &other.runs))?;
+            let from = results.iter().find_map(|other| events::absent_from(&own.runs, &other.runs))?;
             let finding =
                 Finding::new(Code::MissingSeries, "it went unmeasured from this run on").about(own.series.collective);
             let finding = finding.in_file(&self.runs[from].name).note_if(from < self.since);

@@ -39,8 +39,6 @@ pub struct Analysis {
     pub shifts: Vec<Shift>,
     /// Runs that are far from those around them, and how much slower they are.
     pub outliers: Vec<(usize, f64)>,
-    /// From one run to the next.
-    pub deviation: f64,
     /// The least step that would show once it is lasting.
     pub finest_step: f64,
 }
@@ -87,7 +85,7 @@ pub fn analyse(values: &[f64], prior_deviation: f64, least_shift: f64) -> Analys
         }
     }
     let standard_error = deviation * (1.0 / LEAST_RUNS as f64 + 1.0 / (values.len() - LEAST_RUNS) as f64).sqrt();
-    Analysis { shifts, outliers, deviation, finest_step: least_shift.max(SPLIT_STANDARD_ERRORS * standard_error) }
+    Analysis { shifts, outliers, finest_step: least_shift.max(SPLIT_STANDARD_ERRORS * standard_error) }
 }
 
 /// The run-to-run deviation, from successive differences so that steps and creep do not count. The largest are
@@ -95,7 +93,10 @@ pub fn analyse(values: &[f64], prior_deviation: f64, least_shift: f64) -> Analys
 fn deviation(values: &[f64], prior: f64) -> f64 {
     let mut squares = values.iter().tuple_windows().map(|(a, b)| (b - a).powi(2) / 2.0).collect_vec();
     squares.sort_unstable_by(f64::total_cmp);
-    let kept = &squares[..squares.len().saturating_sub((squares.len() / 20).max(2))];
+    // The median of these squares is about half the variance.
+    let outlying = STANDARD_ERRORS.powi(2) * (4.0 * squares[squares.len() / 2]).max(prior.powi(2));
+    let usual = squares.partition_point(|&square| square <= outlying);
+    let kept = &squares[..usual.min(squares.len().saturating_sub((squares.len() / 20).max(2)))];
     noise::shrunk_deviation(prior, stats::mean(kept.iter().copied()).max(0.0), kept.len() as f64)
 }
 

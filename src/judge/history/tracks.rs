@@ -23,7 +23,7 @@ pub struct Track {
     pub values: Vec<f64>,
     pub median_busbw_gbs: f64,
     pub prior_deviation: f64,
-    /// The run-to-run deviation beyond which nothing can be said.
+    /// The usual run-to-run difference beyond which nothing can be said.
     pub noisiest: f64,
     /// The least slowdown that is reported.
     pub least_shift: f64,
