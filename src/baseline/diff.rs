@@ -24,7 +24,7 @@ pub fn describe(reference: &Reference) -> String {
     for (name, limit) in limits {
         limit.iter().for_each(|percent| line(format!("{name}: {}%", percent.get())));
     }
-    for fact in Fact::merged(evidence.launches.iter().flat_map(|launch| launch.facts.iter().cloned())) {
+    for fact in Fact::of_launches(&evidence.launches) {
         line(format!("{}: {}", fact.name(), fact.value));
     }
     reference.sweep.iter().for_each(|command| line(format!("sweep: {command}")));

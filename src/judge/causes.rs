@@ -9,7 +9,7 @@ use crate::model::{Code, Fact, FactKind, Finding, Launch, size, words};
 /// A fact that one side lacks is unknown, not changed.
 pub fn differences(old: &[&Launch], new: &[&Launch]) -> Vec<Finding> {
     let is_between_nodes = new.iter().any(|launch| launch.hardware.nodes > 1);
-    let (old_facts, new_facts) = (facts_of(old), facts_of(new));
+    let (old_facts, new_facts) = (Fact::of_launches(old.iter().copied()), Fact::of_launches(new.iter().copied()));
     let mut known: BTreeMap<(FactKind, Option<&str>), Vec<&Fact>> = BTreeMap::new();
     old_facts.iter().for_each(|fact| known.entry((fact.kind, fact.subject.as_deref())).or_default().push(fact));
     let changed = new_facts.iter().filter(|fact| matters(fact.kind, is_between_nodes)).filter_map(|fact| {
@@ -21,10 +21,6 @@ pub fn differences(old: &[&Launch], new: &[&Launch]) -> Vec<Finding> {
     findings.extend(others.into_iter().map(|(before, fact)| change(before, fact)));
     findings.extend(algorithm_changes(&algorithms));
     findings
-}
-
-fn facts_of(launches: &[&Launch]) -> Vec<Fact> {
-    Fact::merged(launches.iter().flat_map(|launch| launch.facts.iter().cloned()))
 }
 
 fn matters(kind: FactKind, is_between_nodes: bool) -> bool {
@@ -96,9 +92,5 @@ fn algorithm_changes(changed: &[(&[&Fact], &Fact)]) -> Vec<Finding> {
 
 /// The differences as they are listed beside a finding.
 pub fn as_causes(differences: &[Finding]) -> Vec<String> {
-    let describe = |finding: &Finding| match finding.location() {
-        Some(location) => format!("{} ({location})", finding.message),
-        None => finding.message.clone(),
-    };
-    differences.iter().map(describe).collect()
+    differences.iter().map(|finding| finding.located(&finding.message)).collect()
 }

@@ -1,5 +1,7 @@
 //! Holds one series against the baseline's, by the speed rule and the stability rule.
 
+use std::cell::LazyCell;
+
 use foldhash::HashSet;
 use itertools::Itertools;
 
@@ -15,20 +17,34 @@ use crate::model::{Code, Experiment, Finding, Measurement, Series, Verdict, size
 /// A result this near its limit is too close to call.
 const CLOSE_TO_LIMIT: std::ops::Range<f64> = 0.7..1.15;
 
-pub struct Contest<'a> {
+pub struct SeriesJudge<'a> {
     pub reference: &'a Reference,
     /// That of the judged side.
     pub experiment: &'a Experiment,
     pub terms: &'a Terms,
 }
 
-impl Contest<'_> {
-    pub fn compare(&self, old: &Series, new: &Series) -> (SeriesReport, Vec<Finding>) {
-        let (new, own) = &without_launches_of(old, new);
+pub struct Compared {
+    pub report: SeriesReport,
+    pub findings: Vec<Finding>,
+    /// Whether the baseline holds every one of the new launches too.
+    pub is_stale: bool,
+}
+
+impl SeriesJudge<'_> {
+    pub fn compare(&self, old: &Series, new: &Series) -> Compared {
+        // Runners keep old logs, and the very launches that the baseline was made from would outvote the new ones.
+        let (own, others) = own_and_others(old, new);
+        let is_stale = others.is_empty();
+        let left_out = own.first().filter(|_| !is_stale).map(|first| {
+            let message = format!("{} that the baseline holds too did not count", words::count(own.len(), "launch"));
+            Finding::new(Code::BaselineLaunch, message).at(&first.launch.source).of_series(&new.key)
+        });
+        let new = &Series { key: new.key.clone(), measurements: if is_stale { own } else { others } };
         let mut report =
             SeriesReport { baseline_launches: old.measurements.len(), ..conclusion::described(new, "not compared") };
         let mut findings = coverage::settings(&new.key, old.launches().chain(new.launches()));
-        findings.extend(own.clone());
+        findings.extend(left_out);
         findings.extend(
             coverage::mixed_versions(new, "these launches")
                 .or(coverage::mixed_versions(old, "the baseline's launches")),
@@ -36,14 +52,14 @@ impl Contest<'_> {
         if !findings.iter().any(Finding::is_error) {
             let differences = causes::differences(&old.launches().collect_vec(), &new.launches().collect_vec());
             findings.extend(self.measure(old, new, &mut report));
+            let slowest = LazyCell::new(|| new.measurements.iter().max_by_key(|m| total_nanoseconds(m)));
             for finding in findings.iter_mut().filter(|finding| finding.verdict() == Verdict::Regression) {
-                let slowest = new.measurements.iter().max_by_key(|measurement| total_nanoseconds(measurement));
                 finding.file = slowest.map(|measurement| measurement.launch.source.file.clone());
                 finding.causes = causes::as_causes(&differences);
             }
             findings.extend(differences.into_iter().map(|finding| finding.of_series(&new.key)));
         }
-        (report, findings)
+        Compared { report, findings, is_stale }
     }
 
     fn measure(&self, old_series: &Series, series: &Series, report: &mut SeriesReport) -> Vec<Finding> {
@@ -104,20 +120,10 @@ fn total_nanoseconds(measurement: &Measurement) -> u64 {
 }
 
 /// The series' launches that the baseline holds too, and the rest.
-pub fn own_and_others<'a>(baseline: &Series, series: &Series<'a>) -> (Vec<Measurement<'a>>, Vec<Measurement<'a>>) {
+fn own_and_others<'a>(baseline: &Series, series: &Series<'a>) -> (Vec<Measurement<'a>>, Vec<Measurement<'a>>) {
     let identity = |measurement: &Measurement| (measurement.launch.hardware.pid, total_nanoseconds(measurement));
     let known: HashSet<_> = baseline.measurements.iter().map(identity).collect();
     series.measurements.iter().partition(|measurement| known.contains(&identity(measurement)))
-}
-
-/// Runners keep old logs, and the very launches that the baseline was made from would outvote the new ones.
-fn without_launches_of<'a>(baseline: &Series, series: &Series<'a>) -> (Series<'a>, Option<Finding>) {
-    let (own, others) = own_and_others(baseline, series);
-    let note = own.first().filter(|_| !others.is_empty()).map(|first| {
-        let message = format!("{} that the baseline holds too did not count", words::count(own.len(), "launch"));
-        Finding::new(Code::BaselineLaunch, message).at(&first.launch.source).of_series(&series.key)
-    });
-    (Series { key: series.key.clone(), measurements: if others.is_empty() { own } else { others } }, note)
 }
 
 fn certainty(comparison: &Comparison, slower: &Excess, faster: &Excess, are_at_odds: bool) -> Certainty {

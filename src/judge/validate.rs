@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::limits::Tolerances;
-use super::series::{self, Contest};
+use super::series::{Compared, SeriesJudge};
 use super::{DEFAULT_TIE_PERCENT, Terms, conclusion, coverage, figures, library, policy, rank};
 use crate::baseline::Reference;
 use crate::model::report::{BaselineReport, Report, SeriesReport};
@@ -71,15 +71,6 @@ fn unjudged(evidence: &Evidence, series: &[Series], why: &str) -> Vec<SeriesRepo
     series.iter().map(|series| conclusion::described(series, why)).chain(of_figures).collect()
 }
 
-/// Beside fresh results, a series that has only the baseline's own launches was probably never run again.
-fn compared_with_themselves(old: &[Series], new: &[Series]) -> Option<Finding> {
-    let pairs = coverage::pair(old, new).into_iter().filter_map(|(old, new)| old.zip(new)).filter(|_| old.len() > 1);
-    let (stale, fresh): (Vec<_>, Vec<_>) = pairs.partition(|(old, new)| series::own_and_others(old, new).1.is_empty());
-    let names = words::list(stale.iter().map(|(_, new)| new.key.collective).dedup());
-    (!stale.is_empty() && !fresh.is_empty())
-        .then(|| Finding::new(Code::BaselineLaunch, format!("only the baseline's own launches stand for {names}")))
-}
-
 struct Judge<'a> {
     new: &'a Evidence,
     reference: &'a Reference,
@@ -105,14 +96,16 @@ impl Judge<'_> {
         }
         let old_series = Series::group(old.measurements());
         let by_figures = self.by_figures(&old_series, new_series);
+        let judge = SeriesJudge { reference: self.reference, experiment: &self.new.experiment, terms: self.terms };
+        let (mut stale, mut has_fresh) = (Vec::new(), false);
         for (old, new) in coverage::pair(&old_series, new_series) {
             match (old, new) {
                 (Some(any), _) | (_, Some(any)) if by_figures.contains(&any.key.collective) => {}
                 (Some(old), Some(new)) => {
-                    let contest =
-                        Contest { reference: self.reference, experiment: &self.new.experiment, terms: self.terms };
-                    let (series, findings) = contest.compare(old, new);
-                    self.report.series.push(series);
+                    let Compared { report, findings, is_stale } = judge.compare(old, new);
+                    stale.extend(is_stale.then_some(new.key.collective));
+                    has_fresh |= !is_stale;
+                    self.report.series.push(report);
                     self.add(findings);
                 }
                 (Some(old), None) => {
@@ -122,7 +115,11 @@ impl Judge<'_> {
                 (None, None) => {}
             }
         }
-        self.add(compared_with_themselves(&old_series, new_series));
+        // Beside fresh results, a series that has only the baseline's own launches was probably never run again.
+        if has_fresh && !stale.is_empty() {
+            let message = format!("only the baseline's own launches stand for {}", words::list(stale.iter().dedup()));
+            self.add([Finding::new(Code::BaselineLaunch, message)]);
+        }
         self.add(rank::changes(&old_series, new_series, tie_percent));
         if self.report.series.iter().any(|series| series.speed.judged) {
             self.add(coverage::unnamed_gpus(old, self.new));
@@ -148,9 +145,13 @@ impl Judge<'_> {
         let all = self.new.figures().chain(old.figures()).map(|figures| figures.collective);
         let (with_rows, collectives): (BTreeSet<_>, BTreeSet<_>) =
             all.partition(|&c| has_rows(old_series, c) && has_rows(new_series, c));
+        let (terms, reference) = (self.terms, self.reference);
+        let compare = |collective, new: &Evidence| {
+            let limit = Tolerances::new(terms, Some(reference), collective).of_figures();
+            figures::compare(collective, old, new, limit, terms.is_partial)
+        };
         for &collective in &collectives {
-            let limit = Tolerances::new(self.terms, Some(self.reference), collective).of_figures();
-            let (series, findings) = figures::compare(collective, old, self.new, limit, self.terms.is_partial);
+            let (series, findings) = compare(collective, self.new);
             self.report.series.push(series);
             self.add(findings);
         }
@@ -163,8 +164,7 @@ impl Judge<'_> {
         // A summary of some other run beside the logs must not go unjudged.
         for collective in with_rows.into_iter().filter(|&c| self.new.figures().any(|figures| figures.collective == c)) {
             let summaries = Evidence { summaries: self.new.summaries.clone(), ..Evidence::default() };
-            let limit = Tolerances::new(self.terms, Some(self.reference), collective).of_figures();
-            let (_, findings) = figures::compare(collective, old, &summaries, limit, self.terms.is_partial);
+            let (_, findings) = compare(collective, &summaries);
             self.add(findings.into_iter().map(|finding| Finding { series: None, ..finding }));
         }
         collectives
@@ -174,9 +174,9 @@ impl Judge<'_> {
         let key = &series.key;
         // A launch that failed has a finding of its own.
         let launches = self.new.launches.iter().chain(&self.reference.evidence.launches);
-        let failed = launches.filter(|launch| !launch.is_measurement() && launch.outcome.status != Status::NotOffered);
-        let is_explained =
-            failed.into_iter().any(|launch| launch.collective.is_none_or(|collective| collective == key.collective));
+        let mut failed =
+            launches.filter(|launch| !launch.is_measurement() && launch.outcome.status != Status::NotOffered);
+        let is_explained = failed.any(|launch| launch.collective.is_none_or(|collective| collective == key.collective));
         let is_unread =
             self.report.errors().any(|finding| finding.collective.is_none() && finding.verdict() == Verdict::Invalid);
         let is_left_out = code == Code::MissingSeries && self.terms.is_partial;

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-use super::Location;
+use super::{Launch, Location};
 
 /// One value, with the hosts that it was seen on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -81,6 +81,10 @@ pub enum FactKind {
 }
 
 impl Fact {
+    pub fn of_launches<'a>(launches: impl IntoIterator<Item = &'a Launch>) -> Vec<Self> {
+        Self::merged(launches.into_iter().flat_map(|launch| launch.facts.iter().cloned()))
+    }
+
     pub fn new(kind: FactKind, value: impl ToString, source: Location) -> Self {
         Self { kind, subject: None, value: value.to_string(), hosts: Vec::new(), source }
     }

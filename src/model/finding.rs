@@ -152,6 +152,11 @@ impl Finding {
         if self.is_error() { self.code.verdict() } else { Verdict::Pass }
     }
 
+    /// The text with the place after it, if there is one: `text (file:line)`.
+    pub fn located(&self, text: &str) -> String {
+        self.location().map_or_else(|| text.to_owned(), |location| format!("{text} ({location})"))
+    }
+
     pub fn location(&self) -> Option<Location> {
         Some(Location { file: self.file.clone()?, line: self.line })
     }

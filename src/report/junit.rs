@@ -78,9 +78,8 @@ fn test_case(suite: &str, (_, series, check): CaseKey, case: &Case) -> TestCase 
     const MOST_LINES: usize = 100;
     let name = for_xml(&format!("{} {check}", series.unwrap_or(suite)));
     let describe = |finding: &&Finding| {
-        let place = finding.location().map(|location| format!(" ({location})")).unwrap_or_default();
         let causes = finding.causes.iter().map(|cause| format!("  changed: {cause}"));
-        [format!("[{}] {}{place}", finding.code, finding.message)].into_iter().chain(causes).collect_vec()
+        [format!("[{}] {}", finding.code, finding.located(&finding.message))].into_iter().chain(causes).collect_vec()
     };
     let lines = case
         .findings

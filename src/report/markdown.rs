@@ -57,10 +57,9 @@ fn table(table: &Table) -> String {
 }
 
 fn item(report: &Report, finding: &Finding) -> String {
-    let place = finding.location().map(|location| format!(" ({location})")).unwrap_or_default();
     let causes =
         finding.causes.iter().take(MOST_CAUSES).map(|cause| format!("\n  - changed: {}", for_markdown(cause))).join("");
-    format!("- **{}** {}{causes}", finding.code, for_markdown(&(overview::statement(report, finding) + &place)))
+    format!("- **{}** {}{causes}", finding.code, for_markdown(&finding.located(&overview::statement(report, finding))))
 }
 
 fn folded(title: &str, body: String) -> String {
